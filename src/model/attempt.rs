@@ -1,0 +1,73 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Delivered,
+    Retryable,
+    Permanent,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Delivered => "delivered",
+            Self::Retryable => "retryable",
+            Self::Permanent => "permanent",
+        }
+    }
+}
+
+/// How an attempt or a delivery ended: an HTTP status, or one of the relay's own codes below 100.
+/// The codes are stored, so they never change their meaning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize)]
+pub struct Cause(pub u16);
+
+impl Cause {
+    pub const NONE: Cause = Cause(0);
+    pub const TIMEOUT: Cause = Cause(1);
+    pub const DNS: Cause = Cause(2);
+    pub const CONNECT: Cause = Cause(3);
+    pub const TLS: Cause = Cause(4);
+    pub const CONNECTION: Cause = Cause(5);
+    pub const BLOCKED: Cause = Cause(6);
+    pub const EXPIRED: Cause = Cause(7);
+    pub const DAMAGED: Cause = Cause(8);
+
+    /// The name and the explanation of each code, in order.
+    const OWN: [(&str, &str); 9] = [
+        ("none", "not attempted yet"),
+        ("timeout", "timeout: the receiver did not answer in time"),
+        ("dns", "DNS: the receiver's name did not resolve"),
+        ("connect", "could not connect to the receiver"),
+        ("tls", "TLS: the handshake failed, or the receiver's certificate is not trusted"),
+        ("connection", "the connection broke before a valid HTTP answer"),
+        ("blocked_address", "blocked address: it is not public and not in egress.allow"),
+        ("expired", "expired: not delivered within max_age"),
+        ("damaged", "the stored message is damaged and was not sent"),
+    ];
+
+    pub fn status(self) -> Option<u16> {
+        (self.0 >= 100).then_some(self.0)
+    }
+
+    /// A short name for filters and labels: `timeout`, `http_503`.
+    pub fn name(self) -> String {
+        match Self::OWN.get(usize::from(self.0)) {
+            Some((name, _)) => (*name).to_owned(),
+            None => format!("http_{}", self.0),
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match Self::OWN.get(usize::from(self.0)) {
+            Some((_, explanation)) => f.write_str(explanation),
+            None => write!(f, "HTTP {}", self.0),
+        }
+    }
+}

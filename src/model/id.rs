@@ -1,0 +1,219 @@
+//! Ids sort by time and never repeat. Their text is base32 of their big-endian bytes.
+
+use std::fmt;
+use std::str::FromStr;
+
+use aws_lc_rs::{digest, hmac};
+use data_encoding::BASE32_DNSSEC;
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+
+/// The low bits of a sequence number count within one millisecond.
+const COUNTER_BITS: u32 = 20;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("not a {0} id")]
+pub struct BadId(&'static str);
+
+/// Packed, because a backlog holds millions of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize)]
+#[repr(Rust, packed(4))]
+pub struct MessageId {
+    sequence: u64,
+    /// Random for each start, so that another store, or this one restored, makes other ids.
+    tag: u32,
+}
+
+impl MessageId {
+    pub const MAX: MessageId = MessageId { sequence: u64::MAX, tag: u32::MAX };
+
+    pub fn new(sequence: u64, tag: u32) -> Self {
+        Self { sequence, tag }
+    }
+
+    /// The id that follows this one, for a message accepted at `now`.
+    pub fn next(self, now: Time, tag: u32) -> Self {
+        Self { sequence: (self.sequence + 1).max(now.0 << COUNTER_BITS), tag }
+    }
+
+    /// Unique within one store, and rising in the order of the log.
+    pub fn sequence(self) -> u64 {
+        self.sequence
+    }
+
+    pub fn tag(self) -> u32 {
+        self.tag
+    }
+
+    pub fn accepted_at(self) -> Time {
+        Time(self.sequence >> COUNTER_BITS)
+    }
+
+    pub fn text(self) -> IdText<24> {
+        IdText::new(b"msg_", &self.to_bytes())
+    }
+
+    fn to_bytes(self) -> [u8; 12] {
+        let number = u128::from(self.sequence) << 32 | u128::from(self.tag);
+        let [_, _, _, _, bytes @ ..] = number.to_be_bytes();
+        bytes
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Self {
+        Self { sequence: number(&bytes[..8]), tag: number(&bytes[8..12]) as u32 }
+    }
+}
+
+/// A digest of a destination's name, so it needs no registration and is the same on every start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct DestinationId(pub u64);
+
+impl DestinationId {
+    /// Names with this prefix belong to the destinations that `/relay` URLs make.
+    pub const URL_PREFIX: &str = "url_";
+    const URL_BIT: u64 = 1 << 63;
+
+    pub fn named(name: &str) -> Self {
+        match decode::<8>(Self::URL_PREFIX, name) {
+            Some(bytes) => Self(number(&bytes) | Self::URL_BIT),
+            None => {
+                let hash = digest::digest(&digest::SHA256, name.as_bytes());
+                Self(number(&hash.as_ref()[..8]) & !Self::URL_BIT)
+            }
+        }
+    }
+
+    /// Keyed, because the name is public and the URL may hold a token.
+    pub fn of_url(key: &hmac::Key, tenant: Option<&str>, url: &str) -> Self {
+        let mut context = hmac::Context::with_key(key);
+        context.update(url.as_bytes());
+        context.update(b"\n");
+        context.update(tenant.unwrap_or("").as_bytes());
+        Self(number(&context.sign().as_ref()[..8]) | Self::URL_BIT)
+    }
+
+    pub fn is_url(self) -> bool {
+        self.0 & Self::URL_BIT != 0
+    }
+
+    /// The name of a destination that has no other.
+    pub fn opaque_name(self) -> IdText<17> {
+        IdText::new(b"url_", &self.0.to_be_bytes())
+    }
+}
+
+/// A message goes to a destination once, so the pair names the delivery and says who holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DeliveryId {
+    pub message: MessageId,
+    pub destination: DestinationId,
+}
+
+impl DeliveryId {
+    pub fn text(self) -> IdText<36> {
+        let mut bytes = [0; 20];
+        bytes[..12].copy_from_slice(&self.message.to_bytes());
+        bytes[12..].copy_from_slice(&self.destination.0.to_be_bytes());
+        IdText::new(b"dlv_", &bytes)
+    }
+}
+
+/// An id's text, on the stack. It holds only lower-case letters, digits and `_`.
+#[derive(Clone, Copy)]
+pub struct IdText<const N: usize>([u8; N]);
+
+impl<const N: usize> IdText<N> {
+    fn new(prefix: &[u8; 4], bytes: &[u8]) -> Self {
+        let mut text = [0; N];
+        text[..4].copy_from_slice(prefix);
+        BASE32_DNSSEC.encode_mut(bytes, &mut text[4..]);
+        Self(text)
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn as_str(&self) -> &str {
+        std::str::from_utf8(&self.0).expect("base32 is ASCII")
+    }
+}
+
+impl<const N: usize> Serialize for IdText<N> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl fmt::Display for MessageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.text().as_str())
+    }
+}
+
+impl fmt::Display for DeliveryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.text().as_str())
+    }
+}
+
+impl FromStr for MessageId {
+    type Err = BadId;
+
+    fn from_str(text: &str) -> Result<Self, BadId> {
+        decode::<12>("msg_", text).map(|bytes| Self::from_bytes(&bytes)).ok_or(BadId("message"))
+    }
+}
+
+impl FromStr for DeliveryId {
+    type Err = BadId;
+
+    fn from_str(text: &str) -> Result<Self, BadId> {
+        let bytes = decode::<20>("dlv_", text).ok_or(BadId("delivery"))?;
+        let destination = DestinationId(number(&bytes[12..]));
+        Ok(Self { message: MessageId::from_bytes(&bytes), destination })
+    }
+}
+
+fn decode<const N: usize>(prefix: &str, text: &str) -> Option<[u8; N]> {
+    BASE32_DNSSEC.decode(text.strip_prefix(prefix)?.as_bytes()).ok()?.try_into().ok()
+}
+
+fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_keep_rising_when_time_goes_back_and_their_text_sorts_alike() {
+        let first = MessageId::default().next(Time(1_800_000_000_000), 9);
+        let second = first.next(Time(5), 1);
+        assert!(first < second);
+        assert!(first.to_string() < second.to_string());
+        assert_eq!(first.accepted_at(), Time(1_800_000_000_000));
+    }
+
+    #[test]
+    fn text_reads_back_and_other_text_is_refused() {
+        let message = MessageId::new(u64::MAX - 7, 42);
+        let delivery = DeliveryId { message, destination: DestinationId::named("ci") };
+        assert_eq!(message.to_string().parse(), Ok(message));
+        assert_eq!(delivery.to_string().parse(), Ok(delivery));
+        assert!(message.to_string().parse::<DeliveryId>().is_err());
+        assert!("dlv_00".parse::<DeliveryId>().is_err());
+    }
+
+    #[test]
+    fn a_url_is_one_destination_for_each_tenant_and_its_name_finds_it() {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, b"key");
+        let id = DestinationId::of_url(&key, None, "https://example.com/a");
+        assert_ne!(id, DestinationId::of_url(&key, Some("acme"), "https://example.com/a"));
+        assert_eq!(DestinationId::named(id.opaque_name().as_str()), id);
+        assert!(id.is_url() && !DestinationId::named("ci").is_url());
+    }
+}
