@@ -1,1 +1,28 @@
-//! config
+//! The configuration file, and the catalog of sources and destinations compiled from it.
+//!
+//! `document` reads TOML into the plain structs of `spec`. The other modules compile those and
+//! report an `Invalid` key, knowing nothing of files or lines.
+
+mod catalog;
+mod destination;
+mod document;
+mod environment;
+mod error;
+mod header;
+mod load;
+mod rules;
+mod settings;
+mod source;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod value;
+
+pub use catalog::Catalog;
+pub use destination::Destination;
+pub use error::ConfigError;
+pub use header::{is_reserved_header, parse_header};
+pub use load::Config;
+pub use settings::{AttemptLog, Server, Storage};
+pub use source::Source;
+pub use value::{parse_duration, parse_listen, parse_url};

@@ -1,0 +1,130 @@
+//! A named receiver, and the messages that it subscribes to.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue};
+use smol_str::SmolStr;
+use url::Url;
+
+use super::error::{Invalid, field, list, nearest};
+use super::spec::{DestinationSpec, RulesSpec};
+use super::value::{self, is_name, parse_url};
+use super::{Catalog, parse_header, source};
+use crate::model::DestinationId;
+use crate::policy::Rules;
+use crate::signature::{Signer, SigningKey};
+
+pub struct Destination {
+    pub id: DestinationId,
+    pub name: SmolStr,
+    pub url: Url,
+    pub tenant: Option<SmolStr>,
+    pub rules: Arc<Rules>,
+    /// `None` leaves it to the relay to make a secret.
+    pub signer: Option<Signer>,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    /// Empty, like `types`, for a destination that gets only what names it.
+    pub sources: Vec<SmolStr>,
+    /// Whole types, or prefixes that end in `*`.
+    pub types: Vec<SmolStr>,
+}
+
+impl Destination {
+    pub(super) fn subscribes(
+        &self,
+        source: &str,
+        kind: Option<&str>,
+        tenant: Option<&str>,
+    ) -> bool {
+        self.tenant.as_deref() == tenant
+            && self.sources.iter().any(|name| name == source)
+            && self.types.iter().any(|pattern| match pattern.strip_suffix('*') {
+                Some(prefix) => kind.unwrap_or("").starts_with(prefix),
+                None => kind == Some(pattern.as_str()),
+            })
+    }
+}
+
+/// Leaves out the URL, which often holds a token.
+impl fmt::Debug for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Destination").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl DestinationSpec {
+    pub fn compile(self, name: &str, catalog: &Catalog) -> Result<Destination, Invalid> {
+        let refuse = |cause| Invalid { path: Vec::new(), cause };
+        let name = value::name(name).map_err(refuse)?;
+        let reserved = DestinationId::URL_PREFIX;
+        if name.starts_with(reserved) {
+            return Err(refuse(format!("names that start with `{reserved}` are reserved")));
+        }
+        let sources = list("sources", self.sources, |name| known_source(name, catalog))?;
+        let (sources, types) = match (sources, list("types", self.types, type_pattern)?) {
+            (None, None) => (Vec::new(), Vec::new()),
+            (sources, types) => (
+                sources.unwrap_or_else(|| vec![source::API.into()]),
+                types.unwrap_or_else(|| vec!["*".into()]),
+            ),
+        };
+        let Self { timeout, concurrency, retry, retry_on, max_age, circuit, .. } = self;
+        let rules = RulesSpec { timeout, concurrency, retry, retry_on, max_age, circuit };
+        Ok(Destination {
+            id: DestinationId::named(&name),
+            name,
+            url: field("url", self.url, parse_url)?
+                .ok_or_else(|| Invalid::new("url", "needs `url`"))?,
+            tenant: field("tenant", self.tenant, label)?,
+            rules: rules.compile(&catalog.defaults)?,
+            signer: signer(self.secrets)?,
+            headers: headers(&self.headers).map_err(|error| error.within("headers"))?,
+            sources,
+            types,
+        })
+    }
+}
+
+pub fn signer(secrets: Option<Vec<String>>) -> Result<Option<Signer>, Invalid> {
+    match list("secrets", secrets, |text| SigningKey::parse(text).map_err(|e| e.to_string()))? {
+        Some(keys) if keys.is_empty() => {
+            Err(Invalid::new("secrets", "give at least one secret, or remove the key"))
+        }
+        keys => Ok(keys.map(Signer::new)),
+    }
+}
+
+fn known_source(name: &str, catalog: &Catalog) -> Result<SmolStr, String> {
+    if catalog.source(name).is_some() || source::BUILT_IN.contains(&name) {
+        return Ok(name.into());
+    }
+    let known = nearest(name, catalog.source_names().chain([source::API])).unwrap_or(source::API);
+    let shown = if is_name(name) { format!(" `{name}`") } else { String::new() };
+    Err(format!("unknown source{shown}; the nearest known source is `{known}`"))
+}
+
+fn type_pattern(text: &str) -> Result<SmolStr, String> {
+    if text.strip_suffix('*').unwrap_or(text).contains('*') {
+        return Err(r#"`*` may only end a type, as in "order.*""#.into());
+    }
+    label(text)
+}
+
+fn label(text: &str) -> Result<SmolStr, String> {
+    let fits = (1..=255).contains(&text.len()) && !text.contains(char::is_control);
+    fits.then(|| text.into()).ok_or_else(|| "expected 1 to 255 bytes of printable text".into())
+}
+
+fn headers(spec: &BTreeMap<String, String>) -> Result<Vec<(HeaderName, HeaderValue)>, Invalid> {
+    let mut headers = Vec::with_capacity(spec.len());
+    for (key, value) in spec {
+        let (name, value) = parse_header(key, value).map_err(|cause| Invalid::new(key, cause))?;
+        if headers.iter().any(|(earlier, _)| *earlier == name) {
+            return Err(Invalid::new(key, "given twice, in different letter case"));
+        }
+        headers.push((name, value));
+    }
+    Ok(headers)
+}

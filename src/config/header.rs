@@ -1,0 +1,54 @@
+//! Extra headers that a user asks to have sent.
+
+use http::{HeaderName, HeaderValue};
+
+pub fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
+    let name = HeaderName::try_from(name)
+        .map_err(|_| "a header's name holds only letters, digits and marks such as `-`")?;
+    if is_reserved_header(&name) {
+        return Err(format!("the header `{name}` is the relay's to set; remove it"));
+    }
+    let mut value = HeaderValue::try_from(value.trim())
+        .map_err(|_| format!("the value of `{name}` holds a line break or control character"))?;
+    value.set_sensitive(true);
+    Ok((name, value))
+}
+
+/// Whether a header belongs to one connection, or is set on each attempt.
+pub fn is_reserved_header(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "keep-alive"
+            | "proxy-authenticate"
+            | "proxy-authorization"
+            | "proxy-connection"
+            | "te"
+            | "trailer"
+            | "transfer-encoding"
+            | "upgrade"
+            | "host"
+            | "content-length"
+            | "expect"
+            | "webhook-id"
+            | "webhook-timestamp"
+            | "webhook-signature"
+            | "idempotency-key"
+            | "hookwal-attempt"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bad_and_reserved_headers_are_refused_and_no_value_is_shown() {
+        for (name, value) in
+            [("Host", "hush"), ("Webhook-Id", "hush"), ("a: hush", ""), ("a", "hush\nb")]
+        {
+            assert!(!parse_header(name, value).unwrap_err().contains("hush"));
+        }
+        assert!(!format!("{:?}", parse_header("X-Key", "hush").unwrap()).contains("hush"));
+    }
+}

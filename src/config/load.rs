@@ -1,0 +1,143 @@
+//! From a file's bytes to a `Config`.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+use super::destination::signer;
+use super::document::Document;
+use super::environment::Environment;
+use super::error::{ConfigError, Fault, Invalid, list};
+use super::spec::{DestinationSpec, FileSpec};
+use super::value::network;
+use super::{AttemptLog, Catalog, Server, Storage};
+use crate::policy::{CircuitRules, Retry, Rules};
+
+const LOOPBACK: [IpNet; 2] = [
+    IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(127, 0, 0, 0)), 8),
+    IpNet::new_assert(IpAddr::V6(Ipv6Addr::LOCALHOST), 128),
+];
+
+#[derive(Debug)]
+pub struct Config {
+    pub server: Server,
+    pub storage: Storage,
+    pub egress_allow: Vec<IpNet>,
+    pub attempt_log: AttemptLog,
+    pub catalog: Catalog,
+}
+
+impl Config {
+    /// Without a path, all is default. `demo` changes the defaults, which a file still overrides.
+    pub fn load(path: Option<&Path>, demo: bool) -> Result<Config, ConfigError> {
+        let bytes = match path {
+            Some(path) => std::fs::read(path).map_err(|error| ConfigError {
+                file: path.into(),
+                line: None,
+                cause: format!("cannot read the file: {error}"),
+            })?,
+            None => Vec::new(),
+        };
+        let environment = |name: &str| std::env::var(name).ok();
+        Self::parse(&bytes, path.unwrap_or(Path::new("")), demo, &environment)
+    }
+
+    pub(super) fn parse(
+        bytes: &[u8],
+        path: &Path,
+        demo: bool,
+        environment: Environment,
+    ) -> Result<Config, ConfigError> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let error = |Fault { offset, cause }| {
+            let line = 1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
+            ConfigError { file: path.into(), line: Some(line), cause }
+        };
+        let document = Document::new(decode(bytes).map_err(error)?);
+        let directory = path.parent().unwrap_or(path);
+        read(&document, directory, demo, environment).map_err(|fault| {
+            // An unclosed bracket hides the tables after it, so it explains any other fault.
+            let syntax = document.parts().filter_map(|part| part.syntax_fault());
+            error(syntax.min_by_key(|fault| fault.offset).unwrap_or(fault))
+        })
+    }
+}
+
+fn decode(bytes: &[u8]) -> Result<&str, Fault> {
+    let fault = |offset, cause| Fault { offset, cause: format!("{cause}; save it as UTF-8") };
+    match bytes {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, ..] | [_, 0, ..] => {
+            Err(fault(0, "the file is UTF-16"))
+        }
+        _ => str::from_utf8(bytes).map_err(|e| fault(e.valid_up_to(), "the file is not UTF-8")),
+    }
+}
+
+fn read(
+    document: &Document,
+    directory: &Path,
+    demo: bool,
+    environment: Environment,
+) -> Result<Config, Fault> {
+    let mut parts = document.parts();
+    let main = parts.next().expect("a document has a main part");
+    let mut config =
+        compile(main.read(environment)?, directory, demo).map_err(|e| main.locate(e))?;
+    for part in parts {
+        let specs = part.read(environment)?.destinations;
+        add_destinations(&mut config.catalog, specs).map_err(|error| part.locate(error))?;
+    }
+    Ok(config)
+}
+
+fn compile(spec: FileSpec, directory: &Path, demo: bool) -> Result<Config, Invalid> {
+    let within = |table| move |error: Invalid| error.within(table);
+    let base = Arc::new(if demo { demo_rules() } else { Rules::default() });
+    let mut catalog = Catalog::new(
+        spec.defaults.compile(&base).map_err(within("defaults"))?,
+        signer(spec.relay.secrets).map_err(within("relay"))?.unwrap_or_default(),
+    );
+    for (name, spec) in spec.sources {
+        catalog.add_source(spec.compile(&name).map_err(|e| e.within(&name).within("sources"))?);
+    }
+    add_destinations(&mut catalog, spec.destinations)?;
+    let allowed = list("allow", spec.egress.allow, network).map_err(within("egress"))?;
+    let mut egress_allow = allowed.unwrap_or_default();
+    if demo {
+        egress_allow.extend(LOOPBACK);
+    }
+    Ok(Config {
+        server: spec.server.compile().map_err(within("server"))?,
+        storage: spec.storage.compile(directory).map_err(within("storage"))?,
+        egress_allow,
+        attempt_log: spec.log.compile().map_err(within("log"))?,
+        catalog,
+    })
+}
+
+fn add_destinations(
+    catalog: &mut Catalog,
+    specs: BTreeMap<String, DestinationSpec>,
+) -> Result<(), Invalid> {
+    for (name, spec) in specs {
+        let compiled = match catalog.destination_named(&name) {
+            Some(_) => Err(Invalid::new(&name, "defined twice; keep its keys under one header")),
+            None => spec.compile(&name, catalog).map_err(|error| error.within(&name)),
+        };
+        catalog.add_destination(compiled.map_err(|error| error.within("destinations"))?);
+    }
+    Ok(())
+}
+
+fn demo_rules() -> Rules {
+    let circuit = CircuitRules {
+        cooldown: Duration::from_secs(2),
+        max_cooldown: Duration::from_secs(5),
+        ..CircuitRules::DEFAULT
+    };
+    Rules { retry: Retry::QUICK, circuit: Some(circuit), ..Rules::default() }
+}

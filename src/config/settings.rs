@@ -1,0 +1,100 @@
+//! The settings of the process as a whole.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bytesize::{ByteSize, MIB};
+
+use super::error::{Invalid, field};
+use super::spec::{LogSpec, ServerSpec, StorageSpec};
+use super::value::{choice, number, parse_duration, parse_listen, period, size, timeout};
+
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub listen: SocketAddr,
+    pub max_body: usize,
+    pub header_timeout: Duration,
+    /// The grace before a body must flow at 16 KiB a second.
+    pub body_timeout: Duration,
+    pub idle_timeout: Duration,
+    pub max_connections: usize,
+}
+
+impl ServerSpec {
+    pub fn compile(self) -> Result<Server, Invalid> {
+        let seconds = |key, value, default| {
+            Ok(field(key, value, timeout)?.unwrap_or(Duration::from_secs(default)))
+        };
+        let body_size = |text: &str| size(text, ByteSize::b(1)..=ByteSize::mib(256));
+        let connections = |text: &str| number(text, 1..=1_000_000);
+        Ok(Server {
+            listen: field("listen", self.listen, parse_listen)?
+                .unwrap_or((Ipv4Addr::LOCALHOST, 3000).into()),
+            max_body: field("max_body", self.max_body, body_size)?.unwrap_or(25 * MIB) as usize,
+            header_timeout: seconds("header_timeout", self.header_timeout, 10)?,
+            body_timeout: seconds("body_timeout", self.body_timeout, 10)?,
+            idle_timeout: seconds("idle_timeout", self.idle_timeout, 75)?,
+            max_connections: field("max_connections", self.max_connections, connections)?
+                .unwrap_or(10_000),
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Storage {
+    /// Already joined to the file's directory.
+    pub data_dir: Option<PathBuf>,
+    pub segment_size: u64,
+    pub idempotency_window: Duration,
+    pub retention: Duration,
+    pub max_size: Option<u64>,
+}
+
+impl StorageSpec {
+    pub fn compile(self, directory: &Path) -> Result<Storage, Invalid> {
+        let day = Duration::from_secs(24 * 3600);
+        let up_to = |min, max| move |text: &str| size(text, min..=max);
+        let max_size =
+            field("max_size", self.max_size, up_to(ByteSize::kib(64), ByteSize::pib(1)))?;
+        // Space comes back a segment at a time, so a small store needs small segments.
+        let segment_size =
+            field("segment_size", self.segment_size, up_to(ByteSize::kib(4), ByteSize::gib(1)))?
+                .unwrap_or((max_size.unwrap_or(u64::MAX) / 8).min(128 * MIB));
+        if max_size.is_some_and(|max| max < 2 * segment_size) {
+            return Err(Invalid::new("max_size", "must be at least twice `segment_size`"));
+        }
+        let data_dir = field("data_dir", self.data_dir, |text| match text {
+            "" => Err("expected the path of a directory".into()),
+            path => Ok(directory.join(path)),
+        })?;
+        Ok(Storage {
+            data_dir,
+            segment_size,
+            idempotency_window: field("idempotency_window", self.idempotency_window, period)?
+                .unwrap_or(day),
+            retention: field("retention", self.retention, parse_duration)?.unwrap_or(7 * day),
+            max_size,
+        })
+    }
+}
+
+/// Which attempts get a line on standard output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttemptLog {
+    All,
+    Failures,
+    None,
+}
+
+impl LogSpec {
+    pub fn compile(self) -> Result<AttemptLog, Invalid> {
+        let words = [
+            ("all", AttemptLog::All),
+            ("failures", AttemptLog::Failures),
+            ("none", AttemptLog::None),
+        ];
+        Ok(field("attempts", self.attempts, |text| choice(text, &words))?
+            .unwrap_or(AttemptLog::All))
+    }
+}

@@ -1,0 +1,181 @@
+//! What a user writes, unchecked and in no particular format. Not `Debug`: it holds secrets.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FileSpec {
+    pub server: ServerSpec,
+    pub storage: StorageSpec,
+    pub egress: EgressSpec,
+    pub log: LogSpec,
+    pub defaults: RulesSpec,
+    pub relay: RelaySpec,
+    pub sources: BTreeMap<String, SourceSpec>,
+    pub destinations: BTreeMap<String, DestinationSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct ServerSpec {
+    pub listen: Option<Scalar>,
+    pub max_body: Option<Scalar>,
+    pub header_timeout: Option<Scalar>,
+    pub body_timeout: Option<Scalar>,
+    pub idle_timeout: Option<Scalar>,
+    pub max_connections: Option<Scalar>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct StorageSpec {
+    pub data_dir: Option<String>,
+    pub segment_size: Option<Scalar>,
+    pub idempotency_window: Option<Scalar>,
+    pub retention: Option<Scalar>,
+    pub max_size: Option<Scalar>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct EgressSpec {
+    pub allow: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct LogSpec {
+    pub attempts: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct RelaySpec {
+    pub secrets: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct SourceSpec {
+    pub verify: Option<String>,
+    pub secrets: Option<Vec<String>>,
+}
+
+/// Repeats the keys of `RulesSpec`, because serde cannot both flatten and refuse unknown keys.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct DestinationSpec {
+    pub url: Option<String>,
+    pub sources: Option<Vec<String>>,
+    pub types: Option<Vec<String>>,
+    pub tenant: Option<String>,
+    pub secrets: Option<Vec<String>>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    pub timeout: Option<Scalar>,
+    pub concurrency: Option<Scalar>,
+    pub retry: Option<ScalarOr<RetrySpec>>,
+    pub retry_on: Option<Vec<Scalar>>,
+    pub max_age: Option<Scalar>,
+    pub circuit: Option<ScalarOr<CircuitSpec>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct RulesSpec {
+    pub timeout: Option<Scalar>,
+    pub concurrency: Option<Scalar>,
+    pub retry: Option<ScalarOr<RetrySpec>>,
+    pub retry_on: Option<Vec<Scalar>>,
+    pub max_age: Option<Scalar>,
+    pub circuit: Option<ScalarOr<CircuitSpec>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RetrySpec {
+    pub attempts: Option<Scalar>,
+    pub base: Option<Scalar>,
+    pub factor: Option<Scalar>,
+    pub max: Option<Scalar>,
+    pub jitter: Option<Scalar>,
+    pub delays: Option<Vec<Scalar>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CircuitSpec {
+    pub failures: Option<Scalar>,
+    pub cooldown: Option<Scalar>,
+    pub max_cooldown: Option<Scalar>,
+}
+
+/// A string, number or boolean as text, so that `64`, `"64"` and `"${LIMIT}"` read alike.
+pub struct Scalar(String);
+
+impl AsRef<str> for Scalar {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match ScalarOr::<serde::de::IgnoredAny>::deserialize(deserializer)? {
+            ScalarOr::Scalar(scalar) => Ok(scalar),
+            ScalarOr::Table(_) => Err(D::Error::custom("expected a string or a number")),
+        }
+    }
+}
+
+/// Not `#[serde(untagged)]`, which would hide the cause and place of an error in the table.
+pub enum ScalarOr<T> {
+    Scalar(Scalar),
+    Table(T),
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for ScalarOr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ScalarOrVisitor(PhantomData))
+    }
+}
+
+struct ScalarOrVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ScalarOrVisitor<T> {
+    type Value = ScalarOr<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a single value")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(ScalarOr::Scalar(Scalar(text.trim().into())))
+    }
+
+    fn visit_bool<E: Error>(self, value: bool) -> Result<Self::Value, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_i64<E: Error>(self, value: i64) -> Result<Self::Value, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_u64<E: Error>(self, value: u64) -> Result<Self::Value, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_f64<E: Error>(self, value: f64) -> Result<Self::Value, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(map)).map(ScalarOr::Table)
+    }
+}
