@@ -1,0 +1,58 @@
+//! Measures the `hookwal` binary from outside, beside nginx. Needs Linux and two cores.
+//!
+//! A `scenario` is made of `trial`s. A trial starts one `subject` on a core of its own, and runs
+//! the `load` and the `receiver` on another, with a `ledger` of every message between them.
+
+mod bodies;
+mod cores;
+mod disk;
+mod ledger;
+mod load;
+mod nginx;
+mod options;
+mod pace;
+mod process;
+mod receiver;
+mod relay;
+mod report;
+mod scenario;
+mod subject;
+mod trial;
+mod wire;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::LocalSet;
+
+use crate::options::Options;
+use crate::trial::Bench;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Err(error) = run(Options::parse()).await else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+async fn run(options: Options) -> Result<()> {
+    // `cargo test --all-targets` starts this program too, but without the flag.
+    if !options.bench {
+        eprintln!("Nothing measured: use `cargo bench --bench relay`, or pass --bench.");
+        return Ok(());
+    }
+    let bench = Bench::prepare(options)?;
+    println!("{bench}");
+
+    // Leaving by way of an error ends the subjects and removes their data.
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let tasks = LocalSet::new();
+    tokio::select! {
+        result = tasks.run_until(scenario::run_all(&bench)) => result,
+        _ = interrupt.recv() => bail!("interrupted"),
+        _ = terminate.recv() => bail!("terminated"),
+    }
+}

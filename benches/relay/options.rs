@@ -1,0 +1,66 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum, value_parser};
+
+use crate::scenario::Scenario;
+use crate::subject::Subject;
+
+/// Measures the relay on one core beside nginx, with the load and the receiver on another.
+///
+/// Fails if a message is lost, altered or unsigned. A missed target is only reported.
+#[derive(Parser)]
+#[command(bin_name = "benches/run")]
+pub struct Options {
+    /// What to measure [default: all; with --only, throughput]
+    #[arg(value_name = "SCENARIO")]
+    scenarios: Vec<Scenario>,
+    /// Length of each measured window
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u64).range(1..=86_400))]
+    seconds: u64,
+    /// How often each subject is measured; tables show medians [default: 3; with --only, 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    rounds: Option<u16>,
+    /// The relay to measure
+    #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_hookwal"), hide_default_value = true)]
+    pub binary: PathBuf,
+    /// Connections that send, each with one message in flight
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u16).range(1..))]
+    pub senders: u16,
+    /// Bytes in each body
+    #[arg(long, value_name = "N", default_value_t = 1024, conflicts_with = "payloads")]
+    pub body_size: usize,
+    /// Send the .json files in this folder in turn, each wrapped with its number
+    #[arg(long, value_name = "DIR")]
+    pub payloads: Option<PathBuf>,
+    /// Run only these subjects, and print their process ids for a profiler
+    #[arg(long, value_name = "SUBJECT", value_delimiter = ',')]
+    pub only: Vec<Subject>,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    pub bench: bool,
+}
+
+impl Options {
+    pub fn scenarios(&self) -> &[Scenario] {
+        match (self.scenarios.as_slice(), self.only.as_slice()) {
+            ([], []) => Scenario::value_variants(),
+            ([], _) => &[Scenario::Throughput],
+            (chosen, _) => chosen,
+        }
+    }
+
+    pub fn subjects(&self) -> &[Subject] {
+        if self.only.is_empty() { Subject::value_variants() } else { &self.only }
+    }
+
+    pub fn rounds(&self) -> u16 {
+        self.rounds.unwrap_or(if self.only.is_empty() { 3 } else { 1 })
+    }
+
+    pub fn window(&self) -> Duration {
+        Duration::from_secs(self.seconds)
+    }
+}

@@ -1,0 +1,58 @@
+//! What stands between the senders and the receiver.
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::load::Entrance;
+use crate::nginx;
+use crate::process::Process;
+use crate::relay::Relay;
+use crate::trial::Bench;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Subject {
+    /// Nothing: the ceiling of the load and the receiver themselves
+    Direct,
+    /// A keep-alive proxy with one worker and no access log
+    Nginx,
+    /// Hookwal, through /in/SOURCE
+    In,
+    /// Hookwal, through /relay
+    Relay,
+}
+
+impl Subject {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Nginx => "nginx",
+            Self::In => "/in/SOURCE",
+            Self::Relay => "/relay",
+        }
+    }
+
+    pub fn is_hookwal(self) -> bool {
+        matches!(self, Self::In | Self::Relay)
+    }
+
+    pub async fn start(
+        self,
+        bench: &Bench,
+        receiver: SocketAddr,
+    ) -> Result<(Entrance, Option<Process>)> {
+        Ok(match self {
+            Self::Direct => (Entrance::bare(receiver, "/hook"), None),
+            Self::Nginx => {
+                let (process, address) = nginx::start(bench, receiver).await?;
+                (Entrance::bare(address, "/hook"), Some(process))
+            }
+            Self::In | Self::Relay => {
+                let relay = Relay::start(bench, receiver).await?;
+                let entrance = if self == Self::In { relay.inbound() } else { relay.envelope() };
+                (entrance, Some(relay.process))
+            }
+        })
+    }
+}
