@@ -1,0 +1,211 @@
+//! The handle that threads share to read, erase and release what the writer has synced.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::blob::{self, FRAME_LEN, Frame};
+use crate::disk::{Handle, sync_names};
+use crate::reader::Reader;
+use crate::segment::{HEADER_LEN, Header};
+use crate::{BlobRef, Disk, Error, Result, Segment};
+
+const OPEN_FILES: usize = 8;
+
+#[derive(Clone)]
+pub struct Log(Arc<Shared>);
+
+struct Shared {
+    disk: Arc<dyn Disk>,
+    /// Never held across I/O.
+    state: Mutex<State>,
+    /// Held from the deletion of a file until `state` says so.
+    releasing: Mutex<()>,
+    poisoned: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    entries: VecDeque<Entry>,
+    size: u64,
+    /// The most recently used first.
+    open: VecDeque<(u32, Arc<Handle>)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    pub header: Header,
+    pub size: u64,
+}
+
+impl Log {
+    pub fn read_blob(&self, blob: BlobRef, seed: u64) -> Result<Bytes> {
+        self.check_bounds(blob)?;
+        let mut bytes = vec![0; FRAME_LEN + blob.len as usize];
+        self.file(blob.segment)?.read(blob.offset.into(), &mut bytes)?;
+        Frame::decode(&bytes).check(seed, &bytes[FRAME_LEN..])?;
+        Ok(Bytes::from(bytes).slice(FRAME_LEN..))
+    }
+
+    /// Overwrites each blob, given with its seed, and syncs. Safe to repeat, as after a crash.
+    pub fn erase_blobs(&self, blobs: &[(BlobRef, u64)]) -> Result<()> {
+        self.check_health()?;
+        let mut blobs = blobs.to_vec();
+        blobs.sort_unstable();
+        for neighbours in blobs.chunk_by(|(a, _), (b, _)| a.segment == b.segment) {
+            match self.erase_in_one_segment(neighbours) {
+                Ok(()) | Err(Error::Released) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Oldest first. The last is the active one.
+    pub fn segments(&self) -> Vec<Segment> {
+        let segment = |entry: &Entry| Segment { number: entry.header.number, size: entry.size };
+        self.0.state.lock().entries.iter().map(segment).collect()
+    }
+
+    /// The bytes of all segments.
+    pub fn size(&self) -> u64 {
+        self.0.state.lock().size
+    }
+
+    pub fn free_space(&self) -> Result<u64> {
+        let disk = self.disk();
+        disk.free_space().map_err(|cause| Error::io("measure", disk.path(), cause))
+    }
+
+    /// Deletes every segment up to and including `segment`, but never the active one.
+    pub fn release_through(&self, segment: u32) -> Result<()> {
+        let _releasing = self.0.releasing.lock();
+        self.check_health()?;
+        let disk = self.disk();
+        let segments = self.segments();
+        let inactive = segments.split_last().map_or(&[][..], |(_, inactive)| inactive);
+        let doomed = &inactive[..inactive.partition_point(|old| old.number <= segment)];
+        for old in doomed {
+            // Each deletion, an earlier process's too, is durable before the next: no hole.
+            self.poison_on_error(sync_names(disk))?;
+            let name = Segment::file_name(old.number);
+            disk.remove(&name)
+                .map_err(|cause| Error::io("delete", disk.path().join(name), cause))?;
+            let mut state = self.0.state.lock();
+            state.entries.pop_front();
+            state.size -= old.size;
+            let cached = state.open.iter().position(|(number, _)| *number == old.number);
+            let file = cached.and_then(|index| state.open.remove(index));
+            // Closing a deleted file frees its blocks, which is too slow to do under the lock.
+            drop(state);
+            drop(file);
+        }
+        if doomed.is_empty() { Ok(()) } else { self.poison_on_error(sync_names(disk)) }
+    }
+
+    fn erase_in_one_segment(&self, blobs: &[(BlobRef, u64)]) -> Result<()> {
+        let file = self.file(blobs[0].0.segment)?;
+        for &(blob, seed) in blobs {
+            self.check_bounds(blob)?;
+            blob::mark_erased(&file, blob, seed)?;
+        }
+        self.poison_on_error(file.sync())?;
+        blobs.iter().try_for_each(|&(blob, _)| blob::wipe(&file, blob))?;
+        self.poison_on_error(file.sync())
+    }
+
+    fn check_bounds(&self, blob: BlobRef) -> Result<()> {
+        let inside = blob.offset >= HEADER_LEN && blob.end() <= self.entry(blob.segment)?.size;
+        if inside { Ok(()) } else { Err(Error::BadBlob) }
+    }
+
+    pub(crate) fn new(disk: Arc<dyn Disk>) -> Self {
+        Self(Arc::new(Shared {
+            disk,
+            state: Mutex::default(),
+            releasing: Mutex::default(),
+            poisoned: AtomicBool::default(),
+        }))
+    }
+
+    pub(crate) fn disk(&self) -> &dyn Disk {
+        &*self.0.disk
+    }
+
+    pub(crate) fn check_health(&self) -> Result<()> {
+        if self.0.poisoned.load(Ordering::SeqCst) { Err(Error::Poisoned) } else { Ok(()) }
+    }
+
+    /// A sync that failed may have dropped any unsynced page, so nothing may be built on it.
+    pub(crate) fn poison_on_error<T>(&self, result: Result<T>) -> Result<T> {
+        if result.as_ref().is_err_and(|error| !matches!(error, Error::Full)) {
+            self.0.poisoned.store(true, Ordering::SeqCst);
+        }
+        result
+    }
+
+    pub(crate) fn push(&self, entry: Entry) {
+        let mut state = self.0.state.lock();
+        state.size += entry.size;
+        state.entries.push_back(entry);
+    }
+
+    pub(crate) fn set_active_size(&self, size: u64) {
+        let state = &mut *self.0.state.lock();
+        let active = state.entries.back_mut().expect("the active segment is never released");
+        state.size = state.size - active.size + size;
+        active.size = size;
+    }
+
+    pub(crate) fn entry(&self, number: u32) -> Result<Entry> {
+        let state = self.0.state.lock();
+        let oldest = state.entries.front().map_or(1, |entry| entry.header.number);
+        let index = number.checked_sub(oldest).ok_or(Error::Released)?;
+        state.entries.get(index as usize).copied().ok_or_else(|| self.missing(number))
+    }
+
+    pub(crate) fn missing(&self, number: u32) -> Error {
+        Error::Missing { file: self.disk().path().join(Segment::file_name(number)) }
+    }
+
+    pub(crate) fn reader(&self, number: u32) -> Result<Reader> {
+        let Entry { header, size } = self.entry(number)?;
+        Ok(Reader::new(self.open(number)?, header, size))
+    }
+
+    /// Opens a descriptor of its own, to which the system reports each failed write-back.
+    pub(crate) fn open(&self, number: u32) -> Result<Arc<Handle>> {
+        Handle::open(self.disk(), &Segment::file_name(number)).or_else(|error| {
+            let _settled = self.0.releasing.lock();
+            self.entry(number).and(Err(error))
+        })
+    }
+
+    fn file(&self, number: u32) -> Result<Arc<Handle>> {
+        if let Some(file) = self.0.state.lock().touch(number) {
+            return Ok(file);
+        }
+        self.entry(number)?;
+        let file = self.open(number)?;
+        let mut state = self.0.state.lock();
+        // A file released meanwhile is not kept, as that would keep its space too.
+        let held = state.entries.front().is_some_and(|oldest| oldest.header.number <= number);
+        if held && state.touch(number).is_none() {
+            state.open.truncate(OPEN_FILES - 1);
+            state.open.push_front((number, file.clone()));
+        }
+        Ok(file)
+    }
+}
+
+impl State {
+    fn touch(&mut self, number: u32) -> Option<Arc<Handle>> {
+        let index = self.open.iter().position(|(open, _)| *open == number)?;
+        let (_, file) = self.open.remove(index)?;
+        self.open.push_front((number, file.clone()));
+        Some(file)
+    }
+}

@@ -1,0 +1,102 @@
+//! Appending batches, and rolling to a new segment.
+
+use std::sync::Arc;
+
+use crate::batch::Head;
+use crate::disk::Handle;
+use crate::log::Entry;
+use crate::segment::{self, HEADER_LEN, Header};
+use crate::{Batch, Blobs, Error, Log, Mark, Result};
+
+const MAX_BATCH: u64 = 2 << 30;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// From 4 KiB to 1 GiB. A larger batch gets a segment of its own.
+    pub segment_size: u64,
+    /// Makes the segments' salts. Draw it at random for each start, so senders cannot guess it.
+    pub seed: u64,
+}
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<()> {
+        let size = self.segment_size;
+        if (4 << 10..=1 << 30).contains(&size) { Ok(()) } else { Err(Error::SegmentSize { size }) }
+    }
+}
+
+/// The one appender of a log, from [`Recovery::finish`](crate::Recovery::finish).
+pub struct Writer {
+    pub(crate) log: Log,
+    pub(crate) options: Options,
+    pub(crate) file: Arc<Handle>,
+    pub(crate) header: Header,
+    pub(crate) position: u32,
+    pub(crate) last: Mark,
+    /// The segment before, until its seal is durable. Nothing is appended before that.
+    pub(crate) unsealed: Option<Arc<Handle>>,
+}
+
+impl Writer {
+    /// Makes the batch durable with one write and one sync.
+    ///
+    /// After [`Error::Full`] or [`Error::TooLarge`], nothing of it is in the log and the writer
+    /// works on. After any other error only recovery can tell, and every later call fails.
+    pub fn append(&mut self, batch: &Batch) -> Result<(Mark, Blobs)> {
+        self.log.check_health()?;
+        if batch.size() > MAX_BATCH {
+            return Err(Error::TooLarge { size: batch.size() });
+        }
+        let written = self.make_room(batch.size()).and_then(|()| self.write(batch));
+        let head = self.log.poison_on_error(written)?;
+        self.position = head.end;
+        self.last = head.mark;
+        self.log.set_active_size(head.end.into());
+        Ok((head.mark, head.blobs))
+    }
+
+    /// The newest batch. A new log starts with an empty one.
+    pub fn last(&self) -> Mark {
+        self.last
+    }
+
+    fn make_room(&mut self, size: u64) -> Result<()> {
+        if self.position > HEADER_LEN && u64::from(self.position) + size > self.options.segment_size
+        {
+            match self.roll() {
+                // An oversized segment is better than none, for as long as offsets fit.
+                Err(error) if error.is_out_of_descriptors() => {
+                    u32::try_from(u64::from(self.position) + size).map_err(|_| Error::Full)?;
+                }
+                rolled => rolled?,
+            }
+        }
+        if let Some(file) = &self.unsealed {
+            segment::seal(file)?;
+            self.unsealed = None;
+        }
+        Ok(())
+    }
+
+    fn roll(&mut self) -> Result<()> {
+        let header = Header::after(self.last, self.options.seed);
+        let file = header.create(self.log.disk())?;
+        self.log.push(Entry { header, size: HEADER_LEN.into() });
+        self.unsealed = Some(std::mem::replace(&mut self.file, file));
+        self.header = header;
+        self.position = HEADER_LEN;
+        Ok(())
+    }
+
+    fn write(&self, batch: &Batch) -> Result<Head> {
+        let head = batch.head(&self.header, self.position, self.last);
+        let written = self.file.write_parts(self.position.into(), &mut batch.parts(&head));
+        if let Err(Error::Full) = written {
+            self.file.truncate(self.position.into())?;
+            self.file.sync()?;
+        }
+        written?;
+        self.file.sync()?;
+        Ok(Head::decode(&self.header, self.position, &head).expect("the batch's size was checked"))
+    }
+}
