@@ -1,13 +1,14 @@
 //! Hookwal, a webhook relay. `docs/architecture.md` says how the folders fit together.
 
-pub mod config;
-
-pub mod egress;
-
-pub mod model;
-
-pub mod observe;
-
-pub mod policy;
-
-pub mod signature;
+mod api;
+pub mod cli;
+mod config;
+mod dispatch;
+mod egress;
+mod ingest;
+mod model;
+mod observe;
+mod policy;
+mod relay;
+mod signature;
+mod store;

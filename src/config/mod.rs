@@ -20,7 +20,6 @@ mod value;
 
 pub use catalog::Catalog;
 pub use destination::Destination;
-pub use error::ConfigError;
 pub use header::{is_reserved_header, parse_header};
 pub use load::Config;
 pub use settings::{AttemptLog, Server, Storage};

@@ -2,6 +2,17 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// Where a delivery stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pending,
+    Delivering,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -11,6 +22,8 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub const ALL: [Outcome; 3] = [Self::Delivered, Self::Retryable, Self::Permanent];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Delivered => "delivered",
@@ -22,8 +35,9 @@ impl Outcome {
 
 /// How an attempt or a delivery ended: an HTTP status, or one of the relay's own codes below 100.
 /// The codes are stored, so they never change their meaning.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Cause(pub u16);
 
 impl Cause {
@@ -52,6 +66,11 @@ impl Cause {
 
     pub fn status(self) -> Option<u16> {
         (self.0 >= 100).then_some(self.0)
+    }
+
+    /// What went wrong, if anything did.
+    pub fn error(self) -> Option<String> {
+        (!matches!(self.0, 0 | 200..=299)).then(|| self.to_string())
     }
 
     /// A short name for filters and labels: `timeout`, `http_503`.

@@ -17,8 +17,9 @@ const COUNTER_BITS: u32 = 20;
 pub struct BadId(&'static str);
 
 /// Packed, because a backlog holds millions of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[repr(Rust, packed(4))]
 pub struct MessageId {
     sequence: u64,
@@ -29,6 +30,7 @@ pub struct MessageId {
 impl MessageId {
     pub const MAX: MessageId = MessageId { sequence: u64::MAX, tag: u32::MAX };
 
+    #[cfg(test)]
     pub fn new(sequence: u64, tag: u32) -> Self {
         Self { sequence, tag }
     }
@@ -41,10 +43,6 @@ impl MessageId {
     /// Unique within one store, and rising in the order of the log.
     pub fn sequence(self) -> u64 {
         self.sequence
-    }
-
-    pub fn tag(self) -> u32 {
-        self.tag
     }
 
     pub fn accepted_at(self) -> Time {

@@ -1,9 +1,14 @@
-//! Plain data: ids, times, messages, attempts and the records of the log.
+//! Plain data: ids, times, attempts and the records of the log.
 
 mod attempt;
 mod id;
+mod record;
 mod time;
 
-pub use attempt::{Cause, Outcome};
+pub use attempt::{Cause, Outcome, Status};
 pub use id::{DeliveryId, DestinationId, MessageId};
+pub use record::{
+    Accepted, Attempt, Change, CircuitState, Destinations, Fingerprint, Location, Next, Record,
+    Stamp, Transition, Wait,
+};
 pub use time::Time;

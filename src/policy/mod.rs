@@ -1,5 +1,19 @@
 //! What to send and when. Pure: no I/O and no clock, so all of it is tested in virtual time.
 
+mod circuit;
+mod entry;
+mod lane;
+mod queue;
 mod rules;
+mod sending;
+#[cfg(test)]
+mod tests;
+mod verdict;
+mod window;
 
+pub use circuit::Circuit;
+pub use entry::{Entry, Hold};
+pub use lane::Lane;
+pub use queue::Queue;
 pub use rules::{Backoff, CircuitRules, Retry, Rules, StatusSet};
+pub use sending::{Answer, Lease, WaitingFor};

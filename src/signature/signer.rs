@@ -65,6 +65,11 @@ impl Signer {
         Self(keys.into())
     }
 
+    /// The first key, as its receiver needs it.
+    pub fn secret(&self) -> Option<String> {
+        self.0.first().map(|key| format!("{PREFIX}{}", STANDARD.encode(&key.0)))
+    }
+
     /// The value of `webhook-signature`, or `None` without keys.
     pub fn sign(&self, id: &[u8], timestamp: &[u8], body: &[u8]) -> Option<HeaderValue> {
         // With no spare capacity, `Bytes` takes the vector over without allocating again.

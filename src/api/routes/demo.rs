@@ -1,0 +1,24 @@
+//! Receivers for a first look.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::routing::post;
+use http::StatusCode;
+
+use crate::api::App;
+use crate::ingest::Rejection;
+
+pub fn routes() -> Router<Arc<App>> {
+    let answer = |status: StatusCode, text: &'static str| {
+        post(async move |State(app): State<Arc<App>>, body: Body| {
+            drop(app.bodies.read(body).await?);
+            Ok::<_, Rejection>((status, text))
+        })
+    };
+    Router::new()
+        .route("/test-destination", answer(StatusCode::OK, "received"))
+        .route("/test-destination-broken", answer(StatusCode::INTERNAL_SERVER_ERROR, "broken"))
+}

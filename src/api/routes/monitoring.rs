@@ -1,0 +1,66 @@
+//! Health, counts, metrics and the live feed.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use serde::Serialize;
+
+use super::Authorized;
+use crate::api::App;
+use crate::ingest::{Code, Rejection};
+use crate::relay::Stats;
+
+const HEARTBEAT: Duration = Duration::from_secs(15);
+
+#[derive(Serialize)]
+pub struct Health {
+    status: &'static str,
+    uptime: u64,
+}
+
+pub async fn health(State(app): State<Arc<App>>) -> Json<Health> {
+    Json(Health { status: "running", uptime: app.started.elapsed().as_secs() })
+}
+
+pub async fn ready(app: State<Arc<App>>) -> Result<Json<Health>, Rejection> {
+    app.relay()?.readiness()?;
+    Ok(health(app).await)
+}
+
+pub async fn stats(Authorized(relay): Authorized) -> Json<Stats> {
+    Json(relay.stats().await)
+}
+
+pub async fn metrics(
+    Authorized(relay): Authorized,
+    State(app): State<Arc<App>>,
+) -> impl IntoResponse {
+    relay.refresh_metrics().await;
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.metrics.render())
+}
+
+pub async fn events(
+    Authorized(relay): Authorized,
+    State(app): State<Arc<App>>,
+) -> Result<impl IntoResponse, Rejection> {
+    let crowded = || Code::OVERLOADED.because("too many clients are reading /events; close one");
+    let subscription = relay.events().subscribe().ok_or_else(crowded)?;
+    let heartbeat = HEARTBEAT.min(app.server.idle_timeout / 2);
+    let comment = || Bytes::from_static(b":\n\n");
+    let feed = stream::unfold(subscription, move |mut subscription| async move {
+        let next = tokio::time::timeout(heartbeat, subscription.next()).await;
+        Some((next.unwrap_or_else(|_| Some(comment()))?, subscription))
+    });
+    let feed =
+        stream::iter([comment()]).chain(feed).take_until(app.stopping.clone().cancelled_owned());
+    let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-store")];
+    Ok((headers, Body::from_stream(feed.map(Ok::<_, Infallible>))))
+}

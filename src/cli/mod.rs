@@ -1,0 +1,48 @@
+//! The command line.
+
+mod admin_token;
+mod descriptors;
+mod place;
+mod serve;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A webhook relay: it answers once a webhook is on disk, and delivers it with retries.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the relay
+    Serve(serve::Arguments),
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    // Messages go through a thread, so that a stalled reader of them does not stall the relay.
+    let (stderr, _flush_on_exit) = tracing_appender::non_blocking::NonBlockingBuilder::default()
+        .buffered_lines_limit(1024)
+        .finish(std::io::stderr());
+    let messages = tracing_subscriber::fmt().with_writer(stderr).with_target(false);
+    match std::io::stderr().is_terminal() {
+        true => messages.without_time().init(),
+        false => messages.init(),
+    }
+    let done = match arguments.command {
+        Command::Serve(arguments) => serve::run(arguments),
+    };
+    match done {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

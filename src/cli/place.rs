@@ -1,0 +1,34 @@
+//! Where a relay's config file and data are. Flags beat the environment, which beats the file.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::Config;
+
+#[derive(clap::Args)]
+pub struct Place {
+    /// The config file [default: ./hookwal.toml, if there is one]
+    #[arg(long, env = "HOOKWAL_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where the data lives [default: ./hookwal-data]
+    #[arg(long, env = "HOOKWAL_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// For a first look: no token, loopback only, quick retries, data in ./hookwal-demo
+    #[arg(long)]
+    pub demo: bool,
+}
+
+impl Place {
+    /// The configuration and the data directory.
+    pub fn load(&self) -> anyhow::Result<(Config, PathBuf)> {
+        let default = Path::new("hookwal.toml");
+        let file = self.config.as_deref().or(default.exists().then_some(default));
+        let config = Config::load(file, self.demo)?;
+        // The demo has no token, so it never opens the real data just because a file names it.
+        let (in_file, default) = match self.demo {
+            true => (None, "hookwal-demo"),
+            false => (config.storage.data_dir.clone(), "hookwal-data"),
+        };
+        let data_dir = self.data_dir.clone().or(in_file).unwrap_or_else(|| default.into());
+        Ok((config, data_dir))
+    }
+}

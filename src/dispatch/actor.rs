@@ -1,0 +1,219 @@
+//! The actor of one destination. It owns the lane and only drives it: all decisions are policy's.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kameo::actor::{Actor, ActorRef, WeakActorRef};
+use kameo::mailbox::{MailboxReceiver, Signal};
+use kameo::message::{self, Message};
+use smol_str::SmolStr;
+use tokio::task::JoinSet;
+use tokio::time::Sleep;
+
+use super::attempt::{Ending, attempt};
+use super::report::Reporter;
+use super::route::Route;
+use super::{Context, Registry};
+use crate::model::{Cause, DestinationId, Status, Time, Transition};
+use crate::policy::{Answer, Entry, Lane, Lease};
+
+/// An actor with nothing to wait for stops after this long.
+const IDLE: Duration = Duration::from_secs(5);
+/// How often to look whether the journal has space again.
+const BLOCKED_POLL: Duration = Duration::from_millis(250);
+
+pub enum Command {
+    /// Deliveries that are in the log, and their tenant.
+    Admit(Vec<Entry>, Option<SmolStr>),
+    /// Reads or changes the lane. What it returns runs once its changes are with the journal.
+    Visit(Box<dyn FnOnce(&mut Lane, Time) -> Box<dyn FnOnce() + Send> + Send>),
+}
+
+pub struct Courier {
+    id: DestinationId,
+    lane: Box<Lane>,
+    context: Arc<Context>,
+    registry: Arc<Registry>,
+    route: Option<Arc<Route>>,
+    reporter: Reporter,
+    attempts: JoinSet<(Lease, Ending)>,
+    /// This actor's part of the count of attempts that are out.
+    counted: usize,
+    /// The blobs of the attempts that are decided and still to be logged.
+    responses: VecDeque<Bytes>,
+    timer: Pin<Box<Sleep>>,
+    armed_for: Time,
+    idle_since: Option<Time>,
+}
+
+impl Actor for Courier {
+    type Args = (Arc<Registry>, DestinationId, Box<Lane>);
+    type Error = Infallible;
+
+    async fn on_start(
+        (registry, id, lane): Self::Args,
+        _: ActorRef<Self>,
+    ) -> Result<Self, Infallible> {
+        let context = registry.context.clone();
+        Ok(Self {
+            route: Route::new(&context, id),
+            reporter: Reporter::new(&context, id),
+            attempts: JoinSet::new(),
+            counted: 0,
+            responses: VecDeque::new(),
+            timer: Box::pin(tokio::time::sleep(Duration::MAX)),
+            armed_for: Time::NEVER,
+            idle_since: None,
+            id,
+            lane,
+            context,
+            registry,
+        })
+    }
+
+    async fn next(
+        &mut self,
+        _: WeakActorRef<Self>,
+        mailbox: &mut MailboxReceiver<Self>,
+    ) -> Result<Option<Signal<Self>>, Infallible> {
+        loop {
+            let now = self.context.clock.now();
+            self.settle_finished(now);
+            let deadline = self.step(now);
+            let is_idle = deadline == Time::NEVER && self.attempts.is_empty();
+            self.idle_since = is_idle.then(|| self.idle_since.unwrap_or(now));
+            let retirement = self.idle_since.map_or(Time::NEVER, |since| since + IDLE);
+            if now >= retirement && self.registry.retire(self.id, &mut self.lane, mailbox) {
+                return Ok(None);
+            }
+            // Arming only for an earlier time keeps a busy actor off the timer wheel.
+            if deadline.min(retirement) < self.armed_for {
+                self.armed_for = deadline.min(retirement);
+                self.timer.as_mut().reset(self.context.clock.instant(self.armed_for).into());
+            }
+            tokio::select! {
+                biased;
+                signal = mailbox.recv() => return Ok(signal),
+                Some(finished) = self.attempts.join_next() => {
+                    self.settle(finished.expect("an attempt panicked"), self.context.clock.now());
+                }
+                () = &mut self.timer, if self.armed_for != Time::NEVER => self.armed_for = Time::NEVER,
+            }
+        }
+    }
+}
+
+impl Message<Command> for Courier {
+    type Reply = ();
+
+    async fn handle(&mut self, command: Command, _: &mut message::Context<Self, ()>) {
+        match command {
+            Command::Admit(entries, tenant) => {
+                self.idle_since = None;
+                let watched = self.context.events.is_watched();
+                for entry in entries {
+                    self.lane.admit(entry, tenant.clone());
+                    if watched {
+                        self.reporter.entered(&self.context, &entry, Status::Pending);
+                    }
+                }
+            }
+            Command::Visit(visit) => {
+                let then = visit(&mut self.lane, self.context.clock.now());
+                self.log_decisions();
+                then();
+            }
+        }
+    }
+}
+
+impl Courier {
+    /// Logs what is decided and starts what may start. Gives the next time to do so.
+    fn step(&mut self, now: Time) -> Time {
+        let deadline = match self.route.clone() {
+            Some(_) if self.context.stopping.is_cancelled() => Time::NEVER,
+            Some(_) if self.context.journal.is_blocked() => now + BLOCKED_POLL,
+            Some(route) => self.send(&route, now),
+            None => Time::NEVER,
+        };
+        self.log_decisions();
+        self.reporter.publish(&self.context);
+        let (before, out) = (self.counted, self.attempts.len());
+        if before != out {
+            self.counted = out;
+            self.context.delivering.send_if_modified(|total| {
+                *total = *total + out - before;
+                *total == 0
+            });
+        }
+        deadline
+    }
+
+    fn send(&mut self, route: &Arc<Route>, now: Time) -> Time {
+        self.lane.tend(&route.rules, now);
+        self.log_decisions();
+        let watched = self.context.events.is_watched();
+        while let Some(lease) = self.lane.lease(&route.rules, now) {
+            if watched {
+                self.reporter.entered(&self.context, &lease.entry, Status::Delivering);
+            }
+            self.attempts.spawn(attempt(route.clone(), lease));
+        }
+        self.lane.deadline(&route.rules, now)
+    }
+
+    fn settle_finished(&mut self, now: Time) {
+        while let Some(finished) = self.attempts.try_join_next() {
+            self.settle(finished.expect("an attempt panicked"), now);
+        }
+    }
+
+    fn settle(&mut self, (lease, ending): (Lease, Ending), now: Time) {
+        let (reply, correlation_id, route) = match (ending, &self.route) {
+            (Ending::Sent { reply, correlation_id }, Some(route)) => (reply, correlation_id, route),
+            (Ending::Damaged, _) => {
+                tracing::error!(
+                    "{} is damaged on disk, and is now a dead letter",
+                    lease.entry.message
+                );
+                return self.lane.abandon(&lease, Cause::DAMAGED, now);
+            }
+            _ => return self.lane.release(&lease),
+        };
+        let response = reply.detail.clone().map_or_else(|| reply.excerpt.clone(), Bytes::from);
+        let answer = Answer {
+            cause: reply.cause,
+            retry_after: reply.retry_after,
+            duration: reply.duration,
+            response_len: response.len() as u32,
+        };
+        if let Some(outcome) = self.lane.settle(&route.rules, &lease, answer, now, fastrand::f64())
+        {
+            self.responses.push_back(response);
+            let circuit = self.lane.posture.circuit.name(now);
+            let attempt = (&lease, &reply, correlation_id.as_deref());
+            self.reporter.attempted(&self.context, attempt, outcome, circuit, now);
+        }
+    }
+
+    fn log_decisions(&mut self) {
+        if self.lane.decided.is_empty() {
+            return;
+        }
+        if self.context.events.is_watched() {
+            for (at, transition) in &self.lane.decided {
+                self.reporter.changed(&self.context, &self.lane, *at, transition);
+            }
+        }
+        let changes = self.lane.decided.drain(..).map(|(at, transition)| {
+            let is_attempt = matches!(transition, Transition::Attempted(_));
+            let response = is_attempt.then(|| self.responses.pop_front()).flatten();
+            (at, transition, response.unwrap_or_default())
+        });
+        self.lane.posture.revision = self.context.journal.record(self.id, changes);
+    }
+}

@@ -1,0 +1,114 @@
+//! One push attempt: load the message, sign it, post it.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::header::USER_AGENT;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use smol_str::SmolStr;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::route::Route;
+use crate::egress::{Reply, Request};
+use crate::model::DeliveryId;
+use crate::policy::Lease;
+use crate::store::{Payload, Unreadable};
+
+const AGENT: HeaderValue = HeaderValue::from_static(concat!("hookwal/", env!("CARGO_PKG_VERSION")));
+const REREAD_AFTER: Duration = Duration::from_secs(1);
+
+pub enum Ending {
+    Sent {
+        reply: Reply,
+        correlation_id: Option<SmolStr>,
+    },
+    Damaged,
+    /// The message could not be read just now, and nothing was sent.
+    NotSent,
+}
+
+/// Bounds the memory that the bodies of attempts take. Large bodies leave room for small ones,
+/// and receivers that are not known to answer get half of it.
+pub struct BodyRoom([[Semaphore; 2]; 2]);
+
+impl BodyRoom {
+    const LARGE: u32 = 256 << 10;
+    const SHARE: u32 = 96 << 20;
+
+    async fn enter(&self, len: u32, proven: bool) -> Option<SemaphorePermit<'_>> {
+        let share = &self.0[usize::from(len > Self::LARGE)][usize::from(proven)];
+        share.acquire_many(len.min(Self::SHARE)).await.ok()
+    }
+}
+
+impl Default for BodyRoom {
+    fn default() -> Self {
+        Self([(); 2].map(|()| [(); 2].map(|()| Semaphore::new(Self::SHARE as usize))))
+    }
+}
+
+pub async fn attempt(route: Arc<Route>, lease: Lease) -> (Lease, Ending) {
+    let context = &route.context;
+    let entry = &lease.entry;
+    let _room = context.body_room.enter(entry.blob.len, lease.proven).await;
+    let blob = match context.blobs.take(entry.message) {
+        Some(blob) => blob,
+        None => match context.blobs.read(entry.message, entry.blob).await {
+            Ok(blob) => blob,
+            Err(Unreadable::Damaged) => return (lease, Ending::Damaged),
+            Err(Unreadable::ForNow(why)) => {
+                tracing::warn!("could not read {}, and will try again: {why}", entry.message);
+                Box::pin(tokio::time::sleep(REREAD_AFTER)).await;
+                return (lease, Ending::NotSent);
+            }
+        },
+    };
+    let Some(payload) = Payload::decode(&blob) else { return (lease, Ending::Damaged) };
+    let (Some(target), Some(headers)) =
+        (route.target(payload.head.url), headers(&route, &lease, &payload, &blob))
+    else {
+        return (lease, Ending::Damaged);
+    };
+    let correlation_id = payload.head.correlation_id.map(SmolStr::new);
+    let body = blob.slice_ref(payload.body);
+    let request = Request { headers, body, timeout: route.rules.timeout, proven: lease.proven };
+    let reply = context.egress.post(target, request).await;
+    (lease, Ending::Sent { reply, correlation_id })
+}
+
+fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) -> Option<HeaderMap> {
+    const WEBHOOK_ID: HeaderName = HeaderName::from_static("webhook-id");
+    const TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");
+    const SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
+    const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+    const ATTEMPT: HeaderName = HeaderName::from_static("hookwal-attempt");
+
+    let stored = |bytes: &[u8]| HeaderValue::from_maybe_shared(blob.slice_ref(bytes)).ok();
+    let mut headers = HeaderMap::with_capacity(12);
+    for (name, value) in payload.headers() {
+        headers.append(HeaderName::from_bytes(name).ok()?, stored(value)?);
+    }
+    for (name, value) in &route.headers {
+        headers.insert(name, value.clone());
+    }
+    headers.entry(USER_AGENT).or_insert(AGENT);
+
+    let delivery = DeliveryId { message: lease.entry.message, destination: route.destination };
+    let id = HeaderValue::from_bytes(delivery.message.text().as_bytes()).ok()?;
+    // The receiver holds this against its own wall clock.
+    let timestamp =
+        HeaderValue::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+    if let Some(signature) = route.signer.sign(id.as_bytes(), timestamp.as_bytes(), payload.body) {
+        headers.insert(SIGNATURE, signature);
+    }
+    let idempotency_key = match payload.head.idempotency_key {
+        Some(key) => stored(key.as_bytes())?,
+        None => HeaderValue::from_bytes(delivery.text().as_bytes()).ok()?,
+    };
+    headers.insert(WEBHOOK_ID, id);
+    headers.insert(TIMESTAMP, timestamp);
+    headers.insert(IDEMPOTENCY_KEY, idempotency_key);
+    headers.insert(ATTEMPT, lease.attempt().into());
+    Some(headers)
+}

@@ -1,0 +1,60 @@
+//! What all actors share.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+use tokio::sync::watch;
+
+use super::attempt::BodyRoom;
+use crate::config::Catalog;
+use crate::egress::Egress;
+use crate::model::DestinationId;
+use crate::observe::{AttemptLogger, Events, Metrics};
+use crate::store::{Blobs, Clock, Journal, State};
+
+pub struct Context {
+    pub catalog: Catalog,
+    pub clock: Clock,
+    pub journal: Journal,
+    pub blobs: Blobs,
+    /// As of the last commit.
+    pub state: RwLock<State>,
+    pub egress: Arc<Egress>,
+    pub metrics: Arc<Metrics>,
+    pub events: Events,
+    pub attempt_log: AttemptLogger,
+    pub body_room: BodyRoom,
+    /// How many attempts are out.
+    pub delivering: watch::Sender<usize>,
+    pub stopping: tokio_util::sync::CancellationToken,
+}
+
+/// What the log keeps of a named destination, so that it outlasts its entry in the config file.
+#[derive(Serialize, Deserialize)]
+pub struct Registration {
+    pub name: SmolStr,
+    /// Signs for a destination that has no secrets of its own.
+    pub secret: String,
+}
+
+impl Registration {
+    pub fn key(id: DestinationId) -> String {
+        format!("destination/{:016x}", id.0)
+    }
+}
+
+impl Context {
+    pub fn registration(&self, id: DestinationId) -> Option<Registration> {
+        serde_json::from_str(self.state.read().settings.get(&Registration::key(id))?).ok()
+    }
+
+    pub fn name_of(&self, id: DestinationId) -> SmolStr {
+        if let Some(destination) = self.catalog.destination(id) {
+            return destination.name.clone();
+        }
+        let registered = if id.is_url() { None } else { self.registration(id) };
+        registered.map_or_else(|| id.opaque_name().as_str().into(), |known| known.name)
+    }
+}

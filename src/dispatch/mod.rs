@@ -1,0 +1,11 @@
+//! The destination actors, and the registry that starts them when there is work.
+
+mod actor;
+mod attempt;
+mod context;
+mod registry;
+mod report;
+mod route;
+
+pub use context::{Context, Registration};
+pub use registry::Registry;

@@ -1,0 +1,142 @@
+//! Who holds each lane: its actor while there is work, the registry while there is none.
+
+use std::sync::Arc;
+
+use kameo::actor::{ActorRef, Spawn};
+use kameo::error::ActorStopReason;
+use kameo::mailbox::{self, MailboxReceiver};
+use parking_lot::Mutex;
+use smol_str::SmolStr;
+use tokio::sync::{mpsc, oneshot};
+
+use super::Context;
+use super::actor::{Command, Courier};
+use crate::model::{DestinationId, Time};
+use crate::observe::spawn_vital;
+use crate::policy::{Entry, Lane};
+use crate::store::Lanes;
+
+pub struct Registry {
+    pub(super) context: Arc<Context>,
+    /// Commands are sent under this lock and actors retire under it, so none is lost in between.
+    slots: Mutex<Slots>,
+}
+
+#[derive(Default)]
+struct Slots {
+    running: foldhash::HashMap<DestinationId, ActorRef<Courier>>,
+    /// A lane with nothing to remember is in neither map.
+    resting: Lanes,
+}
+
+impl Registry {
+    pub fn start(context: Arc<Context>, lanes: Lanes) -> Arc<Self> {
+        let registry = Arc::new(Self { context, slots: Mutex::default() });
+        let now = registry.context.clock.now();
+        let mut slots = registry.slots.lock();
+        for (id, lane) in lanes {
+            if !lane.pending.is_empty() {
+                slots.running.insert(id, registry.spawn(id, lane));
+            } else if !lane.is_blank(now) {
+                slots.resting.insert(id, lane);
+            }
+        }
+        drop(slots);
+        registry
+    }
+
+    /// The mailbox has no bound of its own, because the journal must never wait for an actor. What
+    /// is in it was bounded at admission, and the actor never blocks.
+    fn spawn(self: &Arc<Self>, id: DestinationId, lane: Box<Lane>) -> ActorRef<Courier> {
+        let prepared = Courier::prepare_with_mailbox(mailbox::unbounded());
+        let actor = prepared.actor_ref().clone();
+        let running = prepared.run((self.clone(), id, lane));
+        spawn_vital("a destination's actor", async {
+            match running.await {
+                Ok((_, ActorStopReason::Normal)) => Ok(()),
+                Ok((_, reason)) => Err(reason.to_string()),
+                Err(error) => Err(error.to_string()),
+            }
+        });
+        actor
+    }
+
+    fn send(self: &Arc<Self>, id: DestinationId, command: Command) {
+        let Slots { running, resting } = &mut *self.slots.lock();
+        let wake = || self.spawn(id, resting.remove(&id).unwrap_or_default());
+        tell(running.entry(id).or_insert_with(wake), command);
+    }
+
+    /// Takes the lane back from its actor, unless mail has just come.
+    pub(super) fn retire(
+        &self,
+        id: DestinationId,
+        lane: &mut Box<Lane>,
+        mailbox: &MailboxReceiver<Courier>,
+    ) -> bool {
+        let mut slots = self.slots.lock();
+        if !mailbox.is_empty() {
+            return false;
+        }
+        slots.running.remove(&id);
+        if !lane.is_blank(self.context.clock.now()) {
+            lane.rest();
+            slots.resting.insert(id, std::mem::take(lane));
+        }
+        true
+    }
+
+    pub fn admit(
+        self: &Arc<Self>,
+        id: DestinationId,
+        entries: Vec<Entry>,
+        tenant: Option<SmolStr>,
+    ) {
+        self.send(id, Command::Admit(entries, tenant));
+    }
+
+    /// Runs `visit` in the lane's actor. On return its decisions are with the journal, unsynced.
+    pub async fn visit<T: Send + 'static>(
+        self: &Arc<Self>,
+        id: DestinationId,
+        visit: impl FnOnce(&mut Lane, Time) -> T + Send + 'static,
+    ) -> T {
+        let (reply, answer) = oneshot::channel();
+        let command = Command::Visit(Box::new(|lane, now| {
+            let result = visit(lane, now);
+            Box::new(|| drop(reply.send(result)))
+        }));
+        self.send(id, command);
+        answer.await.expect("an actor answers all its mail")
+    }
+
+    /// Looks at every lane as it is once all earlier commands are done, and wakes no actor.
+    /// `look` must decide nothing.
+    pub fn survey<T, F>(&self, look: F) -> impl Future<Output = Vec<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: Fn(DestinationId, &mut Lane) -> T + Send + Sync + 'static,
+    {
+        let look = Arc::new(look);
+        let (reply, mut answers) = mpsc::unbounded_channel();
+        let mut slots = self.slots.lock();
+        let mut all: Vec<T> = slots.resting.iter_mut().map(|(&id, lane)| look(id, lane)).collect();
+        for (&id, actor) in &slots.running {
+            let (look, reply) = (look.clone(), reply.clone());
+            let command = Command::Visit(Box::new(move |lane, _| {
+                let result = look(id, lane);
+                Box::new(move || drop(reply.send(result)))
+            }));
+            tell(actor, command);
+        }
+        async move {
+            while answers.recv_many(&mut all, usize::MAX).await > 0 {}
+            all
+        }
+    }
+}
+
+fn tell(actor: &ActorRef<Courier>, command: Command) {
+    // An actor that is gone without retiring has failed, and is ending the process.
+    let _ = actor.tell(command).try_send();
+}

@@ -1,0 +1,232 @@
+//! `POST /relay`: one JSON envelope, or an array of them.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
+use serde::de::{Error as _, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use smallvec::{SmallVec, smallvec};
+
+use super::message::{MAX_LABEL, Message, correlation_id, names};
+use super::{Code, Intake, Rejection};
+use crate::config::{parse_duration, parse_header, parse_url};
+use crate::model::{DestinationId, Destinations, Fingerprint, Time};
+use crate::store::{Draft, Head};
+
+const MAX_ENVELOPES: usize = 1000;
+const MAX_DELIVERIES: usize = 1_000_000;
+const MAX_HEADERS: usize = 100;
+const MAX_HEADER_BYTES: usize = 64 << 10;
+const SOURCE: &str = "api";
+
+pub struct Enveloped {
+    pub drafts: SmallVec<[Draft; 1]>,
+    pub is_array: bool,
+}
+
+/// Text that is borrowed from the request unless it has escapes.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an envelope: an object with `body` and a target")]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    body: &'a RawValue,
+    url: Option<Text<'a>>,
+    destination: Option<Text<'a>>,
+    #[serde(rename = "type")]
+    kind: Option<Text<'a>>,
+    tenant: Option<Text<'a>>,
+    key: Option<Text<'a>>,
+    headers: Option<BTreeMap<String, String>>,
+    delay: Option<Text<'a>>,
+    at: Option<jiff::Timestamp>,
+    idempotency_key: Option<Text<'a>>,
+}
+
+/// An array that stops being read at the limit.
+struct Envelopes<'a>(Vec<Envelope<'a>>);
+
+impl<'de> Deserialize<'de> for Envelopes<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Envelopes(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Envelopes<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an array of envelopes")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut array: A) -> Result<Self, A::Error> {
+        while self.0.len() <= MAX_ENVELOPES {
+            let at = |error| A::Error::custom(format_args!("envelope {}: {error}", self.0.len()));
+            match array.next_element().map_err(at)? {
+                Some(envelope) => self.0.push(envelope),
+                None => return Ok(self),
+            }
+        }
+        while array.next_element::<serde::de::IgnoredAny>()?.is_some() {}
+        Ok(self)
+    }
+}
+
+pub fn from_envelopes(
+    intake: Intake<'_>,
+    headers: &HeaderMap,
+    body: &[u8],
+) -> Result<Enveloped, Rejection> {
+    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let malformed = |error| Code::MALFORMED.because(format!("not a valid JSON envelope: {error}"));
+    if !json.trim_ascii_start().starts_with(b"[") {
+        let envelope: Envelope<'_> = serde_json::from_slice(json).map_err(malformed)?;
+        return Ok(Enveloped {
+            drafts: smallvec![envelope.draft(intake, headers)?],
+            is_array: false,
+        });
+    }
+    if headers.contains_key(&names::IDEMPOTENCY_KEY) {
+        return Err(Code::MALFORMED.because(
+            "the Idempotency-Key header is for one envelope; in an array give each its `idempotency_key`",
+        ));
+    }
+    let Envelopes(envelopes) = serde_json::from_slice(json).map_err(malformed)?;
+    let too_many = |limit: usize, what: &str| {
+        Code::TOO_LARGE
+            .because(format!("one request holds at most {limit} {what}; split the array"))
+    };
+    if envelopes.len() > MAX_ENVELOPES {
+        return Err(too_many(MAX_ENVELOPES, "envelopes"));
+    }
+    let (mut drafts, mut deliveries) = (SmallVec::with_capacity(envelopes.len()), 0);
+    for (index, envelope) in envelopes.iter().enumerate() {
+        let draft = envelope.draft(intake, headers).map_err(|rejection| rejection.at(index))?;
+        deliveries += draft.accepted.destinations.len();
+        if deliveries > MAX_DELIVERIES {
+            return Err(too_many(MAX_DELIVERIES, "deliveries"));
+        }
+        drafts.push(draft);
+    }
+    Ok(Enveloped { drafts, is_array: true })
+}
+
+fn label<'a>(field: &str, text: &'a Option<Text<'_>>) -> Result<Option<&'a str>, Rejection> {
+    match text {
+        Some(Text(text)) if text.is_empty() || text.len() > MAX_LABEL => {
+            Err(Code::MALFORMED.because(format!("`{field}` must hold 1 to {MAX_LABEL} bytes")))
+        }
+        text => Ok(text.as_ref().map(|Text(text)| &**text)),
+    }
+}
+
+fn invalid(field: &str) -> impl Fn(String) -> Rejection {
+    move |why| Code::MALFORMED.because(format!("`{field}`: {why}"))
+}
+
+impl Envelope<'_> {
+    fn draft(&self, intake: Intake<'_>, request: &HeaderMap) -> Result<Draft, Rejection> {
+        let url = self.url.as_ref().map(|Text(url)| parse_url(url)).transpose();
+        let url = url.map_err(invalid("url"))?;
+        let name = label("destination", &self.destination)?;
+        let mut head = Head {
+            source: SOURCE,
+            kind: label("type", &self.kind)?,
+            tenant: label("tenant", &self.tenant)?,
+            key: label("key", &self.key)?,
+            url: url.as_ref().map(url::Url::as_str),
+            idempotency_key: self.idempotency_key(request)?,
+            correlation_id: correlation_id(request),
+        };
+        let (destinations, target): (Destinations, [&str; 2]) = match (&url, name, head.kind) {
+            (Some(url), None, _) => {
+                intake.egress.check(url).map_err(|why| Code::BLOCKED.because(why.to_string()))?;
+                let id = DestinationId::of_url(intake.key, head.tenant, url.as_str());
+                (smallvec![id], ["url", url.as_str()])
+            }
+            (None, Some(name), _) => {
+                let destination = intake.catalog.destination_named(name).ok_or_else(|| {
+                    Code::NOT_FOUND.because(format!("there is no destination named {name:?}"))
+                })?;
+                if head.tenant.is_some() && head.tenant != destination.tenant.as_deref() {
+                    let message = format!("destination {name:?} does not belong to this `tenant`");
+                    return Err(Code::WRONG_TENANT.because(message));
+                }
+                head.tenant = destination.tenant.as_deref();
+                (smallvec![destination.id], ["destination", name])
+            }
+            (None, None, Some(kind)) => {
+                (intake.catalog.route(SOURCE, Some(kind), head.tenant), ["type", kind])
+            }
+            (None, None, None) => {
+                return Err(Code::MALFORMED.because("give one of `url`, `destination` or `type`"));
+            }
+            (Some(_), Some(_), _) => {
+                return Err(Code::MALFORMED.because("give `url` or `destination`, not both"));
+            }
+        };
+        let body = self.body.get().as_bytes();
+        let fingerprint = head.idempotency_key.map(|key| {
+            let scope = [SOURCE, head.tenant.unwrap_or(""), target[0], target[1], key];
+            Fingerprint {
+                key: intake.digest(&scope.map(str::as_bytes)),
+                body: intake.short_digest(body),
+            }
+        });
+        let own = self.headers()?;
+        let json = (&CONTENT_TYPE, &HeaderValue::from_static("application/json"));
+        let traced = [&names::TRACEPARENT, &names::TRACESTATE];
+        let traced = traced.into_iter().filter_map(|name| Some((name, request.get(name)?)));
+        let implied = traced.chain([json]).filter(|(name, _)| !own.contains_key(*name));
+        let headers =
+            own.iter().chain(implied).map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let not_before = self.not_before(intake)?;
+        Ok(intake.draft(Message { head, body, destinations, not_before, fingerprint }, headers))
+    }
+
+    fn idempotency_key<'a>(&'a self, request: &'a HeaderMap) -> Result<Option<&'a str>, Rejection> {
+        let field = label("idempotency_key", &self.idempotency_key)?;
+        let header = request.get(&names::IDEMPOTENCY_KEY).map(HeaderValue::as_bytes);
+        let Some(key) = header.or(field.map(str::as_bytes)) else { return Ok(None) };
+        if field.is_some_and(|field| field.as_bytes() != key) {
+            let why = "the Idempotency-Key header and `idempotency_key` differ; give one of them";
+            return Err(Code::MALFORMED.because(why));
+        }
+        // The receiver gets it as a header.
+        let is_fit = |key: &&str| {
+            (1..=MAX_LABEL).contains(&key.len()) && !key.bytes().any(|byte| byte.is_ascii_control())
+        };
+        str::from_utf8(key).ok().filter(is_fit).map(Some).ok_or_else(|| {
+            Code::MALFORMED.because(format!(
+                "an idempotency key is 1 to {MAX_LABEL} bytes of text without control characters"
+            ))
+        })
+    }
+
+    fn headers(&self) -> Result<HeaderMap, Rejection> {
+        let Some(headers) = &self.headers else { return Ok(HeaderMap::new()) };
+        let bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if headers.len() > MAX_HEADERS || bytes > MAX_HEADER_BYTES {
+            let why = format!("at most {MAX_HEADERS} headers and {MAX_HEADER_BYTES} bytes");
+            return Err(invalid("headers")(why));
+        }
+        let parsed = headers.iter().map(|(name, value)| parse_header(name, value));
+        parsed.collect::<Result<_, _>>().map_err(invalid("headers"))
+    }
+
+    fn not_before(&self, intake: Intake<'_>) -> Result<Option<Time>, Rejection> {
+        match (&self.delay, self.at) {
+            (Some(_), Some(_)) => Err(Code::MALFORMED.because("give `delay` or `at`, not both")),
+            (Some(Text(delay)), None) => {
+                Ok(Some(intake.clock.now() + parse_duration(delay).map_err(invalid("delay"))?))
+            }
+            (None, at) => Ok(at.map(|at| intake.clock.from_wall(at))),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! What the log holds. The encoding is positional: never reorder or change a field or a variant,
+//! only append variants. Records hold results, so replay needs no clock, chance or config.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::{Cause, DestinationId, MessageId, Outcome, Time};
+
+pub type Destinations = SmallVec<[DestinationId; 2]>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Record {
+    /// Opens every batch that has records.
+    Stamp(Stamp),
+    Accepted(Accepted),
+    /// A repeat of an earlier message was answered.
+    Duplicate,
+    Changed(Change),
+    /// Stores a setting, or removes it.
+    Set {
+        key: String,
+        value: Option<String>,
+    },
+}
+
+impl Record {
+    /// The blob that the record comes with, and the message that it belongs to.
+    pub fn blob_mut(&mut self) -> Option<(MessageId, &mut Location)> {
+        match self {
+            Self::Accepted(accepted) => Some((accepted.id, &mut accepted.blob)),
+            Self::Changed(Change { transition: Transition::Attempted(attempt), .. }) => {
+                (attempt.response.len > 0).then_some((attempt.message, &mut attempt.response))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A reading of the relay's steady clock, and how far the wall clock was ahead of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub now: Time,
+    pub skew_ms: i64,
+}
+
+/// Where a blob lies in the log. A record stores only the length: the place follows from the
+/// order of the blobs in its batch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Location {
+    #[serde(skip)]
+    pub segment: u32,
+    #[serde(skip)]
+    pub offset: u32,
+    pub len: u32,
+}
+
+/// A message with its idempotency key and all its deliveries.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Accepted {
+    pub id: MessageId,
+    pub source: SmolStr,
+    pub kind: Option<SmolStr>,
+    pub tenant: Option<SmolStr>,
+    /// A digest of the ordering key; zero without one.
+    pub key: u64,
+    pub not_before: Option<Time>,
+    pub destinations: Destinations,
+    pub fingerprint: Option<Fingerprint>,
+    pub blob: Location,
+}
+
+/// Keyed digests of an idempotency key with its scope, and of the body that came with it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub key: [u8; 16],
+    pub body: u64,
+}
+
+/// A decision of one destination's actor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub destination: DestinationId,
+    /// Rises through the log, so that a snapshot can say which changes it already holds.
+    pub revision: u64,
+    pub at: Time,
+    pub transition: Transition,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Transition {
+    Attempted(Attempt),
+    /// A pending delivery became a dead letter without an attempt.
+    Abandoned {
+        message: MessageId,
+        cause: Cause,
+    },
+    /// A dead letter is pending again, with a fresh budget.
+    Redriven {
+        message: MessageId,
+    },
+    /// A dead letter was cancelled.
+    Discarded {
+        message: MessageId,
+    },
+    Circuit(CircuitState),
+    Paused(bool),
+    /// The receiver asked that nothing be sent before this time.
+    Held(Time),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub message: MessageId,
+    /// Counted from 1, across redrives.
+    pub number: u16,
+    pub cause: Cause,
+    pub outcome: Outcome,
+    /// Whether the failure counts toward the circuit.
+    pub counts: bool,
+    pub duration_ms: u32,
+    pub next: Next,
+    /// The start of the response's body, or what went wrong in more detail.
+    pub response: Location,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Next {
+    Completed,
+    Retry { due: Time, wait: Wait },
+    Failed,
+}
+
+/// Why a delivery is due when it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wait {
+    Schedule,
+    Backoff,
+    RetryAfter,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum CircuitState {
+    #[default]
+    Closed,
+    Open {
+        until: Time,
+        cooldown_ms: u64,
+    },
+}

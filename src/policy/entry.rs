@@ -1,0 +1,61 @@
+use crate::model::{Accepted, Cause, Location, MessageId, Time, Wait};
+
+/// One live delivery. A backlog is made of these alone, so every byte here counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Entry {
+    pub message: MessageId,
+    pub blob: Location,
+    pub key: u64,
+    /// When it is to be sent; for a dead letter, when it failed.
+    pub due: Time,
+    /// When it first could be sent on this budget: `max_age` counts from here.
+    pub since: Time,
+    pub attempts: u16,
+    /// The attempts on this budget.
+    pub spent: u16,
+    pub cause: Cause,
+    pub wait: Wait,
+    pub hold: Hold,
+}
+
+const _: () = assert!(size_of::<Entry>() == 56);
+
+/// Whether an entry is out on a lease, and whether a closing circuit has woken it before.
+/// One byte holds both.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Hold(u8);
+
+impl Hold {
+    pub const LEASED: Hold = Hold(1);
+    pub const WOKEN: Hold = Hold(2);
+
+    pub fn has(self, flag: Hold) -> bool {
+        self.0 & flag.0 != 0
+    }
+
+    pub fn set(&mut self, flag: Hold, on: bool) {
+        self.0 = if on { self.0 | flag.0 } else { self.0 & !flag.0 };
+    }
+}
+
+impl Entry {
+    pub fn new(accepted: &Accepted) -> Self {
+        let due = accepted.id.accepted_at().max(accepted.not_before.unwrap_or_default());
+        Self {
+            message: accepted.id,
+            blob: accepted.blob,
+            key: accepted.key,
+            due,
+            since: due,
+            attempts: 0,
+            spent: 0,
+            cause: Cause::NONE,
+            wait: Wait::Schedule,
+            hold: Hold::default(),
+        }
+    }
+
+    pub fn is_leased(&self) -> bool {
+        self.hold.has(Hold::LEASED)
+    }
+}

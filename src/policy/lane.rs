@@ -1,0 +1,151 @@
+//! One destination's state, and the one function that changes its lasting part.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::sending::Flight;
+use super::{Circuit, Entry, Hold, Queue};
+use crate::model::{Attempt, Cause, CircuitState, MessageId, Next, Time, Transition, Wait};
+
+#[derive(Clone, Debug, Default)]
+pub struct Lane {
+    pub pending: Queue,
+    pub dead: Queue,
+    pub posture: Posture,
+    pub(super) flight: Flight,
+    /// Transitions that are applied and still to be logged.
+    pub decided: Vec<(Time, Transition)>,
+}
+
+/// What lasts of a lane besides its deliveries.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Posture {
+    pub circuit: Circuit,
+    pub paused: bool,
+    pub held_until: Time,
+    pub tenant: Option<SmolStr>,
+    /// The revision of the last change that this state holds.
+    pub revision: u64,
+}
+
+impl Lane {
+    pub fn admit(&mut self, entry: Entry, tenant: Option<SmolStr>) {
+        self.posture.tenant = tenant;
+        self.pending.insert(entry);
+    }
+
+    /// Live work and replay both come through here.
+    pub fn apply(&mut self, at: Time, transition: &Transition) {
+        match *transition {
+            Transition::Attempted(ref attempt) => self.attempted(at, attempt),
+            Transition::Abandoned { message, cause } => self.bury(message, cause, at),
+            Transition::Redriven { message } => {
+                if let Some(entry) = self.dead.remove(message) {
+                    let (wait, hold) = (Wait::Schedule, Hold::default());
+                    self.pending.insert(Entry {
+                        due: at,
+                        since: at,
+                        spent: 0,
+                        wait,
+                        hold,
+                        ..entry
+                    });
+                }
+            }
+            Transition::Discarded { message } => drop(self.dead.remove(message)),
+            Transition::Circuit(state) => {
+                self.posture.circuit.enter(state);
+                if state == CircuitState::Closed {
+                    self.wake(at);
+                }
+            }
+            Transition::Paused(paused) => self.posture.paused = paused,
+            Transition::Held(until) => self.posture.held_until = until,
+        }
+    }
+
+    fn attempted(&mut self, at: Time, attempt: &Attempt) {
+        self.posture.circuit.count(attempt);
+        if attempt.next == Next::Completed {
+            self.pending.remove(attempt.message);
+            return;
+        }
+        let Some(entry) = self.pending.get_mut(attempt.message) else { return };
+        entry.attempts = attempt.number;
+        entry.spent = entry.spent.saturating_add(1);
+        entry.cause = attempt.cause;
+        entry.hold.set(Hold::LEASED, false);
+        match attempt.next {
+            Next::Retry { due, wait } => (entry.due, entry.wait) = (due, wait),
+            _ => self.bury(attempt.message, attempt.cause, at),
+        }
+    }
+
+    fn bury(&mut self, message: MessageId, cause: Cause, at: Time) {
+        if let Some(entry) = self.pending.remove(message) {
+            self.dead.insert(Entry { due: at, cause, hold: Hold::default(), ..entry });
+        }
+    }
+
+    /// Only once for each delivery, or a flapping receiver would burn its budget in no time.
+    fn wake(&mut self, at: Time) {
+        self.pending.update_where(
+            |entry| entry.wait == Wait::Backoff && entry.due > at && !entry.hold.has(Hold::WOKEN),
+            |entry| {
+                entry.due = at;
+                entry.hold.set(Hold::WOKEN, true);
+            },
+        );
+    }
+
+    pub(super) fn decide(&mut self, now: Time, transition: Transition) {
+        self.apply(now, &transition);
+        self.decided.push((now, transition));
+    }
+
+    /// False if there is no such dead letter.
+    pub fn redrive(&mut self, message: MessageId, now: Time) -> bool {
+        self.decide_if(self.dead.get(message).is_some(), now, Transition::Redriven { message })
+    }
+
+    /// False if there is no such dead letter.
+    pub fn discard(&mut self, message: MessageId, now: Time) -> bool {
+        self.decide_if(self.dead.get(message).is_some(), now, Transition::Discarded { message })
+    }
+
+    pub fn set_paused(&mut self, paused: bool, now: Time) {
+        self.decide_if(self.posture.paused != paused, now, Transition::Paused(paused));
+    }
+
+    /// Closes the circuit and lifts a hold that the receiver asked for.
+    pub fn reset_circuit(&mut self, now: Time) {
+        self.close_circuit(now);
+        self.decide_if(self.posture.held_until > now, now, Transition::Held(now));
+    }
+
+    pub(super) fn close_circuit(&mut self, now: Time) {
+        let closed = Transition::Circuit(CircuitState::Closed);
+        if self.decide_if(self.posture.circuit.is_open(), now, closed) {
+            self.flight.restart();
+        }
+    }
+
+    pub(super) fn decide_if(&mut self, wanted: bool, now: Time, transition: Transition) -> bool {
+        if wanted {
+            self.decide(now, transition);
+        }
+        wanted
+    }
+
+    /// Gives back the memory that only sending needs. Nothing may be out.
+    pub fn rest(&mut self) {
+        (self.flight, self.decided) = Default::default();
+    }
+
+    /// Whether forgetting the lane would change nothing that lasts.
+    pub fn is_blank(&self, now: Time) -> bool {
+        let Posture { circuit, paused, held_until, .. } = self.posture;
+        let calm = !circuit.is_open() && !paused && held_until <= now;
+        calm && self.pending.is_empty() && self.dead.is_empty()
+    }
+}

@@ -1,0 +1,242 @@
+//! Entries in the order of their ids, in small shared chunks.
+//!
+//! The indexes by time hold chunks, not entries, so an entry costs only its own bytes however it
+//! waits. The price is a scan of one chunk for each step. A clone shares the chunks, so a snapshot
+//! of millions of entries is quick and a later change copies one chunk.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Entry;
+use crate::model::{MessageId, Time};
+
+const CHUNK: usize = if cfg!(test) { 4 } else { 128 };
+
+#[derive(Clone, Debug, Default)]
+pub struct Queue {
+    /// No entry's id is below its chunk's key, and none reaches the next chunk's.
+    chunks: BTreeMap<MessageId, Chunk>,
+    by_due: BTreeSet<(Time, MessageId)>,
+    by_since: BTreeSet<(Time, MessageId)>,
+    /// Chunks that changed since they were indexed.
+    stale: Vec<MessageId>,
+    len: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Chunk {
+    entries: Arc<Vec<Entry>>,
+    /// The earliest times among the entries that are not leased.
+    due: Time,
+    since: Time,
+    stale: bool,
+}
+
+impl Chunk {
+    fn position(&self, message: MessageId) -> Result<usize, usize> {
+        self.entries.binary_search_by_key(&message, |entry| entry.message)
+    }
+
+    fn free(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| !entry.is_leased())
+    }
+
+    fn edit(&mut self, key: MessageId, stale: &mut Vec<MessageId>) -> &mut Vec<Entry> {
+        if !std::mem::replace(&mut self.stale, true) {
+            stale.push(key);
+        }
+        Arc::make_mut(&mut self.entries)
+    }
+}
+
+impl Queue {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.chunks.values().flat_map(|chunk| chunk.entries.iter())
+    }
+
+    /// The entries with ids up to and including `last`, oldest first.
+    pub fn up_to(&self, last: MessageId) -> impl DoubleEndedIterator<Item = &Entry> {
+        let entries = self.chunks.range(..=last).flat_map(|(_, chunk)| chunk.entries.iter());
+        entries.filter(move |entry| entry.message <= last)
+    }
+
+    pub fn get(&self, message: MessageId) -> Option<&Entry> {
+        let (_, chunk) = self.chunks.range(..=message).next_back()?;
+        chunk.entries.get(chunk.position(message).ok()?)
+    }
+
+    pub fn get_mut(&mut self, message: MessageId) -> Option<&mut Entry> {
+        let (&key, chunk) = self.chunks.range_mut(..=message).next_back()?;
+        let index = chunk.position(message).ok()?;
+        chunk.edit(key, &mut self.stale).get_mut(index)
+    }
+
+    /// Adds the entry, in place of any with its id.
+    pub fn insert(&mut self, entry: Entry) {
+        let Some((&key, chunk)) = self.chunks.range_mut(..=entry.message).next_back() else {
+            // The lowest key, so that entries that come in falling order share chunks too.
+            self.len += 1;
+            return self.add_chunk(MessageId::default(), vec![entry]);
+        };
+        let position = chunk.position(entry.message);
+        let entries = chunk.edit(key, &mut self.stale);
+        let index = match position {
+            Ok(index) => return entries[index] = entry,
+            Err(index) => index,
+        };
+        self.len += 1;
+        if entries.len() < CHUNK {
+            return entries.insert(index, entry);
+        }
+        // Entries mostly come in order, and then the full chunk stays full.
+        let mut upper = entries.split_off(if index == CHUNK { CHUNK } else { CHUNK / 2 });
+        match index.checked_sub(entries.len()) {
+            Some(index) => upper.insert(index, entry),
+            None => entries.insert(index, entry),
+        }
+        self.add_chunk(upper[0].message, upper);
+    }
+
+    fn add_chunk(&mut self, key: MessageId, entries: Vec<Entry>) {
+        let entries = Arc::new(entries);
+        self.chunks
+            .insert(key, Chunk { entries, due: Time::NEVER, since: Time::NEVER, stale: true });
+        self.stale.push(key);
+    }
+
+    pub fn remove(&mut self, message: MessageId) -> Option<Entry> {
+        let (&key, chunk) = self.chunks.range_mut(..=message).next_back()?;
+        let index = chunk.position(message).ok()?;
+        let entries = chunk.edit(key, &mut self.stale);
+        let entry = entries.remove(index);
+        self.len -= 1;
+        if entries.is_empty() {
+            self.by_due.remove(&(chunk.due, key));
+            self.by_since.remove(&(chunk.since, key));
+            self.chunks.remove(&key);
+            // A queue that nobody asks about times, as during replay, must not collect keys.
+            if self.stale.len() > 2 * self.chunks.len() + 8 {
+                self.reindex();
+            }
+        } else if entries.len() * 8 <= entries.capacity() {
+            entries.shrink_to(entries.len() * 2);
+        }
+        Some(entry)
+    }
+
+    pub fn update_where(&mut self, wanted: impl Fn(&Entry) -> bool, change: impl Fn(&mut Entry)) {
+        for (&key, chunk) in &mut self.chunks {
+            if chunk.entries.iter().any(&wanted) {
+                let entries = chunk.edit(key, &mut self.stale).iter_mut();
+                entries.filter(|entry| wanted(entry)).for_each(&change);
+            }
+        }
+    }
+
+    /// Of the entries that are not leased, the one that is due first.
+    pub fn first_due(&mut self) -> Option<&Entry> {
+        self.reindex();
+        let (due, key) = self.by_due.first()?;
+        self.chunks[key].free().find(|entry| entry.due == *due)
+    }
+
+    /// Of the entries that are not leased, the one that has been sendable for longest.
+    pub fn oldest(&mut self) -> Option<&Entry> {
+        self.reindex();
+        let (since, key) = self.by_since.first()?;
+        self.chunks[key].free().find(|entry| entry.since == *since)
+    }
+
+    /// Of the entries that are due and not leased, the one with the fewest attempts.
+    pub fn least_tried(&mut self, now: Time) -> Option<&Entry> {
+        self.reindex();
+        let chunks = self.by_due.range(..=(now, MessageId::MAX)).map(|(_, key)| &self.chunks[key]);
+        let mut best: Option<&Entry> = None;
+        for entry in chunks.flat_map(Chunk::free).filter(|entry| entry.due <= now) {
+            if entry.spent == 0 {
+                return Some(entry);
+            }
+            if best.is_none_or(|best| entry.spent < best.spent) {
+                best = Some(entry);
+            }
+        }
+        best
+    }
+
+    fn reindex(&mut self) {
+        while let Some(key) = self.stale.pop() {
+            let Some(chunk) = self.chunks.get_mut(&key) else { continue };
+            let (due, since) =
+                chunk.free().fold((Time::NEVER, Time::NEVER), |(due, since), entry| {
+                    (due.min(entry.due), since.min(entry.since))
+                });
+            rekey(&mut self.by_due, key, &mut chunk.due, due);
+            rekey(&mut self.by_since, key, &mut chunk.since, since);
+            chunk.stale = false;
+        }
+    }
+}
+
+fn rekey(index: &mut BTreeSet<(Time, MessageId)>, key: MessageId, old: &mut Time, new: Time) {
+    if *old != new {
+        index.remove(&(*old, key));
+        if new != Time::NEVER {
+            index.insert((new, key));
+        }
+        *old = new;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Accepted;
+    use crate::policy::Hold;
+
+    #[test]
+    fn a_queue_agrees_with_a_sorted_map_and_its_snapshots_never_change() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut queue, mut model) = (Queue::default(), BTreeMap::<MessageId, Entry>::new());
+            let mut snapshot = (queue.clone(), model.clone());
+            for _ in 0..300 {
+                let id = MessageId::new(random.u64(1..60), 0);
+                match random.u8(..10) {
+                    0..=3 => {
+                        let mut entry = Entry::new(&Accepted { id, ..Accepted::default() });
+                        (entry.due, entry.since) = (Time(random.u64(..50)), Time(random.u64(..50)));
+                        entry.spent = random.u16(..4);
+                        queue.insert(entry);
+                        model.insert(id, entry);
+                    }
+                    4..=6 => assert_eq!(queue.remove(id), model.remove(&id)),
+                    7 => {
+                        for entry in [queue.get_mut(id), model.get_mut(&id)].into_iter().flatten() {
+                            entry.hold.set(Hold::LEASED, !entry.is_leased());
+                        }
+                    }
+                    8 => snapshot = (queue.clone(), model.clone()),
+                    _ => {
+                        let free = || model.values().filter(|entry| !entry.is_leased());
+                        assert_eq!(queue.first_due(), free().min_by_key(|entry| entry.due));
+                        assert_eq!(queue.oldest(), free().min_by_key(|entry| entry.since));
+                        let due = free().filter(|entry| entry.due <= Time(25));
+                        let fewest = queue.least_tried(Time(25)).map(|entry| entry.spent);
+                        assert_eq!(fewest, due.map(|entry| entry.spent).min());
+                    }
+                }
+                assert!(queue.up_to(id).eq(model.range(..=id).map(|(_, entry)| entry)), "{seed}");
+                assert!(queue.iter().eq(model.values()) && queue.len() == model.len(), "{seed}");
+                assert!(snapshot.0.iter().eq(snapshot.1.values()), "seed {seed}");
+            }
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! What the result of an attempt means.
+
+use super::StatusSet;
+use crate::model::{Cause, Outcome};
+
+pub const GONE: Cause = Cause(410);
+
+/// The outcome, and whether it counts toward the circuit.
+pub fn classify(cause: Cause, retry_on: &StatusSet) -> (Outcome, bool) {
+    match cause.status() {
+        None if cause == Cause::BLOCKED => (Outcome::Permanent, false),
+        None => (Outcome::Retryable, true),
+        Some(200..=299) => (Outcome::Delivered, false),
+        Some(status) if retry_on.contains(status) => (Outcome::Retryable, true),
+        // These blame the message, and 410 pauses the destination instead.
+        Some(400 | 409 | 410 | 413 | 415 | 422) => (Outcome::Permanent, false),
+        Some(_) => (Outcome::Permanent, true),
+    }
+}
+
+/// Whether the receiver says that it has too much to do.
+pub fn is_overload(cause: Cause) -> bool {
+    matches!(cause.status(), Some(429 | 503))
+}

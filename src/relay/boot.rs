@@ -1,0 +1,107 @@
+//! Starting from the log, and stopping so that nothing is lost.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_lc_rs::hmac;
+use parking_lot::{Mutex, RwLock};
+
+use super::{Relay, pump};
+use crate::config::Config;
+use crate::dispatch::{Context, Registration, Registry};
+use crate::egress::Egress;
+use crate::observe::{AttemptLogger, Metrics, spawn_vital};
+use crate::signature::SigningKey;
+use crate::store::{self, Clock, Journal, Recovered, State};
+
+const STORE_KEY: &str = "store/key";
+/// How long attempts that are out may take to finish when the relay stops.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub struct Setup {
+    pub config: Config,
+    pub storage: store::Storage,
+    pub metrics: Arc<Metrics>,
+    /// The sockets that deliveries may have open.
+    pub sockets: usize,
+}
+
+impl Relay {
+    pub async fn boot(setup: Setup) -> anyhow::Result<Self> {
+        let Setup { config, storage, metrics, sockets } = setup;
+        let settings = store::Settings {
+            segment_size: config.storage.segment_size,
+            idempotency_window: config.storage.idempotency_window,
+            seed: u64::from_le_bytes(
+                aws_lc_rs::rand::generate(&aws_lc_rs::rand::SystemRandom::new())?.expose(),
+            ),
+        };
+        let Recovered { committer, blobs, mut state, lanes } =
+            tokio::task::spawn_blocking(move || store::recover(storage, settings)).await??;
+        let clock = Clock::resume(state.stamp);
+        let (journal, commits) = Journal::start(committer, state.revision, clock.clone())?;
+
+        // These are queued ahead of every message that depends on them.
+        let mut ensure = |key, make: &dyn Fn() -> String| ensure(&mut state, &journal, key, make);
+        ensure(STORE_KEY.into(), &SigningKey::generate_secret);
+        for destination in config.catalog.destinations() {
+            ensure(Registration::key(destination.id), &|| {
+                let (name, secret) = (destination.name.clone(), SigningKey::generate_secret());
+                serde_json::to_string(&Registration { name, secret }).expect("it is plain text")
+            });
+            metrics.attempts(&metrics.destination_label(destination.id, &destination.name));
+        }
+        let key = hmac::Key::new(hmac::HMAC_SHA256, state.settings[STORE_KEY].as_bytes());
+
+        let help = "Lines of the attempt log that were dropped because its reader had stalled.";
+        let dropped = metrics.counter("hookwal_attempt_log_dropped_total", help, &[]);
+        let context = Arc::new(Context {
+            catalog: config.catalog,
+            state: RwLock::new(state),
+            egress: Egress::new(config.egress_allow, sockets),
+            attempt_log: AttemptLogger::start(config.attempt_log, dropped)?,
+            events: Default::default(),
+            body_room: Default::default(),
+            delivering: Default::default(),
+            stopping: Default::default(),
+            clock,
+            journal,
+            blobs,
+            metrics,
+        });
+        let registry = Registry::start(context.clone(), lanes);
+        let pump = spawn_vital("the pump", pump::run(commits, context.clone(), registry.clone()));
+        tokio::spawn(super::monitor::upkeep(context.clone()));
+        // A full disk must not keep the relay from starting, and `/ready` tells of it.
+        let _ = context.journal.sync().await;
+        Ok(Self { context, registry, key, pump: Mutex::new(Some(pump)) })
+    }
+
+    /// Starts no more attempts, and gives those that are out a while to finish. One that does not
+    /// is abandoned: nothing was logged for it, so it is made again after the restart.
+    pub async fn wind_down(&self) {
+        self.context.stopping.cancel();
+        // An actor that was just starting attempts has counted them once it answers.
+        self.registry.survey(|_, _| ()).await;
+        let mut delivering = self.context.delivering.subscribe();
+        let _ = tokio::time::timeout(GRACE, delivering.wait_for(|&out| out == 0)).await;
+    }
+
+    /// Writes all that is queued, and seals the log.
+    pub async fn close(&self) {
+        self.context.journal.close();
+        let pump = self.pump.lock().take();
+        if let Some(pump) = pump {
+            let _ = pump.await;
+        }
+        self.context.attempt_log.flush().await;
+    }
+}
+
+fn ensure(state: &mut State, journal: &Journal, key: String, make: &dyn Fn() -> String) {
+    state.settings.entry(key).or_insert_with_key(|key| {
+        let value = make();
+        journal.set(key.clone(), Some(value.clone()));
+        value
+    });
+}

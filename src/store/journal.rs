@@ -1,0 +1,185 @@
+//! Group commit: one thread takes what is queued, has it written as one batch, and passes it on.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use parking_lot::{Condvar, Mutex};
+use smallvec::SmallVec;
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+
+use super::committer::Committer;
+use super::{Clock, Commit, Draft, Job, Receipts, Refusal};
+use crate::model::{Change, DestinationId, Record, Time, Transition};
+
+const BATCH_BYTES: usize = 4 << 20;
+/// How long an outcome may wait for a batch to ride in.
+const LINGER: Duration = Duration::from_millis(15);
+/// After this much quiet the log is sealed, or a full disk is tried again.
+const QUIET: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+pub struct Journal(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    wake: Condvar,
+    full: AtomicBool,
+    blocked: AtomicBool,
+}
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Job>,
+    /// Whether someone waits for a queued job.
+    urgent: bool,
+    closed: bool,
+    revision: u64,
+}
+
+impl Journal {
+    /// The channel closes once the journal is closed and all is written.
+    pub fn start(
+        committer: Committer,
+        revision: u64,
+        clock: Clock,
+    ) -> std::io::Result<(Self, mpsc::UnboundedReceiver<Commit>)> {
+        let shared = Arc::new(Shared::default());
+        shared.queue.lock().revision = revision;
+        let (commits, receiver) = mpsc::unbounded_channel();
+        let journal = Self(shared.clone());
+        std::thread::Builder::new().name("journal".into()).spawn(move || {
+            if let Err(error) = shared.run(committer, &clock, &commits) {
+                // After a failed sync nobody knows what the disk holds. Only replay finds out.
+                eprintln!("error: stopping, because the log could not be written: {error}");
+                std::process::exit(1);
+            }
+        })?;
+        Ok((journal, receiver))
+    }
+
+    /// The messages are stored and delivered even if the caller stops waiting.
+    pub async fn accept(
+        &self,
+        drafts: SmallVec<[Draft; 1]>,
+        room: Option<OwnedSemaphorePermit>,
+    ) -> Result<Receipts, Refusal> {
+        let (reply, answer) = oneshot::channel();
+        self.submit(Job::Accept { drafts, room, reply });
+        answer.await.unwrap_or(Err(Refusal::Stopping))
+    }
+
+    /// Waits until all that was queued before is on disk and applied.
+    pub async fn sync(&self) -> Result<(), Refusal> {
+        let (reply, answer) = oneshot::channel();
+        self.submit(Job::Sync(reply));
+        answer.await.unwrap_or(Err(Refusal::Stopping)).map(drop)
+    }
+
+    fn submit(&self, job: Job) {
+        let mut queue = self.0.queue.lock();
+        if !queue.closed {
+            queue.jobs.push_back(job);
+            queue.urgent = true;
+            drop(queue);
+            self.0.wake.notify_one();
+        }
+    }
+
+    pub fn set(&self, key: String, value: Option<String>) {
+        self.submit(Job::Record(Record::Set { key, value }, Bytes::new()));
+    }
+
+    /// Queues an actor's transitions, each with its blob, and gives the revision of the last.
+    pub fn record(
+        &self,
+        destination: DestinationId,
+        transitions: impl Iterator<Item = (Time, Transition, Bytes)>,
+    ) -> u64 {
+        let mut queue = self.0.queue.lock();
+        if queue.jobs.is_empty() {
+            self.0.wake.notify_one();
+        }
+        for (at, transition, blob) in transitions {
+            queue.revision += 1;
+            let change = Change { destination, revision: queue.revision, at, transition };
+            queue.jobs.push_back(Job::Record(Record::Changed(change), blob));
+        }
+        queue.revision
+    }
+
+    /// Whether new messages find no space.
+    pub fn is_full(&self) -> bool {
+        self.0.full.load(Relaxed)
+    }
+
+    /// Whether not even outcomes find space. Attempts made now would be repeated after a restart.
+    pub fn is_blocked(&self) -> bool {
+        self.0.blocked.load(Relaxed)
+    }
+
+    pub fn close(&self) {
+        self.0.queue.lock().closed = true;
+        self.0.wake.notify_one();
+    }
+}
+
+impl Shared {
+    fn run(
+        &self,
+        mut committer: Committer,
+        clock: &Clock,
+        commits: &mpsc::UnboundedSender<Commit>,
+    ) -> Result<(), wal::Error> {
+        let mut jobs = Vec::new();
+        let mut sealed = true;
+        loop {
+            let closed = self.take(&mut jobs, sealed && !committer.is_full());
+            if jobs.is_empty() && (closed || !committer.is_blocked()) {
+                committer.seal()?;
+                sealed = true;
+                if closed {
+                    return Ok(());
+                }
+            } else {
+                let started = Instant::now();
+                let mut commit = committer.commit(jobs.drain(..), clock.stamp())?;
+                commit.took = started.elapsed();
+                sealed &= commit.records.is_empty();
+                // The receiver goes only when the process does.
+                let _ = commits.send(commit);
+            }
+            self.blocked.store(committer.is_blocked(), Relaxed);
+            if self.full.swap(committer.is_full(), Relaxed) != committer.is_full() {
+                match committer.is_full() {
+                    true => tracing::warn!("the disk is full: new messages get 503"),
+                    false => tracing::info!("the disk has room again"),
+                }
+            }
+        }
+    }
+
+    /// Waits for a batch's worth of jobs, or for a quiet spell unless `at_rest`. True once closed.
+    fn take(&self, jobs: &mut Vec<Job>, at_rest: bool) -> bool {
+        let mut queue = self.queue.lock();
+        let idle = |queue: &mut Queue| queue.jobs.is_empty() && !queue.closed;
+        if at_rest {
+            self.wake.wait_while(&mut queue, idle);
+        } else if self.wake.wait_while_for(&mut queue, idle, QUIET).timed_out() {
+            return false;
+        }
+        self.wake.wait_while_for(&mut queue, |queue| !queue.urgent && !queue.closed, LINGER);
+        let mut size = 0;
+        while size < BATCH_BYTES
+            && let Some(job) = queue.jobs.pop_front()
+        {
+            size += job.size();
+            jobs.push(job);
+        }
+        queue.urgent = !queue.jobs.is_empty();
+        queue.closed
+    }
+}

@@ -1,0 +1,81 @@
+//! A message's blob: its head, its headers as `name:value` lines, an empty line, and its body.
+//! All that could identify a person is in here, so erasing the blob erases the message.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::codec;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Head<'a> {
+    pub source: &'a str,
+    pub kind: Option<&'a str>,
+    pub tenant: Option<&'a str>,
+    pub key: Option<&'a str>,
+    /// Set when the sender named a URL rather than a destination.
+    pub url: Option<&'a str>,
+    pub idempotency_key: Option<&'a str>,
+    pub correlation_id: Option<&'a str>,
+}
+
+pub struct Payload<'a> {
+    pub head: Head<'a>,
+    header_lines: &'a [u8],
+    pub body: &'a [u8],
+}
+
+impl<'a> Payload<'a> {
+    /// Header names hold no colon and values no line break, as HTTP has it.
+    pub fn encode<'h>(
+        head: &Head<'_>,
+        headers: impl Iterator<Item = (&'h str, &'h [u8])>,
+        body: &[u8],
+    ) -> Bytes {
+        let mut blob = Vec::with_capacity(body.len() + 256);
+        codec::encode(head, &mut blob);
+        for (name, value) in headers {
+            blob.extend_from_slice(name.as_bytes());
+            blob.push(b':');
+            blob.extend_from_slice(value);
+            blob.push(b'\n');
+        }
+        blob.push(b'\n');
+        blob.reserve_exact(body.len());
+        blob.extend_from_slice(body);
+        blob.into()
+    }
+
+    pub fn decode(mut blob: &'a [u8]) -> Option<Self> {
+        let head = codec::decode(&mut blob)?;
+        let mut end = 0;
+        while *blob.get(end)? != b'\n' {
+            end += blob[end..].iter().position(|&byte| byte == b'\n')? + 1;
+        }
+        Some(Self { head, header_lines: &blob[..end], body: &blob[end + 1..] })
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+        self.header_lines.split(|&byte| byte == b'\n').filter_map(|line| {
+            let colon = line.iter().position(|&byte| byte == b':')?;
+            Some((&line[..colon], &line[colon + 1..]))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blob_gives_back_its_parts_whatever_their_bytes() {
+        let head = Head { source: "in", key: Some("a\n\nb"), ..Head::default() };
+        let headers: [(&str, &[u8]); 2] = [("a", b""), ("b", b"x: \xff")];
+        for (count, body) in [(0, &b""[..]), (0, b"\n\n"), (2, b"\nc:d\n\n\0")] {
+            let blob = Payload::encode(&head, headers[..count].iter().copied(), body);
+            let payload = Payload::decode(&blob).unwrap();
+            assert_eq!((payload.head, payload.body), (head, body));
+            let expected = headers[..count].iter().map(|(name, value)| (name.as_bytes(), *value));
+            assert!(payload.headers().eq(expected));
+        }
+    }
+}
