@@ -86,3 +86,16 @@ fn an_append_is_one_write_and_one_sync() {
     put(&mut opened.writer, b"body");
     assert_eq!(disk.steps() - before, 2);
 }
+
+#[test]
+fn a_refused_batch_does_not_come_back_after_a_power_cut() {
+    for seed in 0..20 {
+        let disk = SimDisk::new(seed);
+        let mut opened = open(&disk);
+        let used = disk.used();
+        disk.set_capacity(used + 700);
+        assert!(matches!(opened.writer.append(&batch_of(&[9; 1000])), Err(Error::Full)));
+        disk.lose_power();
+        assert_eq!(disk.used(), used, "seed {seed}");
+    }
+}
