@@ -35,6 +35,14 @@ impl CachedFile {
         }
     }
 
+    /// What is cut may have reached the medium first, so a crash before a sync can bring it back.
+    pub fn truncate(&mut self, size: usize, rng: &mut Rng) {
+        let dirty = self.dirty.clone();
+        self.sync_partly(rng);
+        self.dirty = dirty;
+        self.resize(size);
+    }
+
     pub fn sync(&mut self) {
         self.flush(self.bytes.len(), || true);
     }

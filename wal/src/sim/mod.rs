@@ -208,7 +208,9 @@ impl File for SimFile {
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        self.step()?.file(self.inode).resize(size as usize);
+        let mut machine = self.step()?;
+        let mut rng = machine.rng.fork();
+        machine.file(self.inode).truncate(size as usize, &mut rng);
         Ok(())
     }
 
