@@ -1,0 +1,55 @@
+//! Steps of the wall clock, made with libfaketime. The monotonic clock is left alone.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::PathBuf;
+
+use crate::support::*;
+
+const HOUR: i64 = 3600;
+const MONTH: i64 = 30 * 24 * HOUR;
+
+fn libfaketime() -> PathBuf {
+    let folders = fs::read_dir("/usr/lib").unwrap().map(|entry| entry.unwrap().path());
+    let mut candidates = folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1"));
+    candidates.find(|path| path.exists()).expect("libfaketime, which scripts/test installs")
+}
+
+fn set_clock(launch: &Launch, offset: i64) {
+    fs::write(launch.path("clock.new"), format!("{offset:+}\n")).unwrap();
+    fs::rename(launch.path("clock.new"), launch.path("clock")).unwrap();
+}
+
+#[test]
+fn a_clock_step_neither_stalls_nor_hastens_nor_expires_a_retry() {
+    let receiver = Receiver::scripted(|seen| Status(if seen.attempt() == 1 { 500 } else { 200 }));
+    let launch = Launch::new(&app(&receiver, &["retry = { delays = ['2s'] }", NO_CIRCUIT]));
+    set_clock(&launch, 0);
+    let clock = launch.path("clock");
+    let relay = launch
+        .env("LD_PRELOAD", libfaketime())
+        .env("FAKETIME_TIMESTAMP_FILE", clock)
+        .env("FAKETIME_NO_CACHE", "1")
+        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+        .start();
+
+    let mut ids = HashSet::new();
+    for (round, offset) in [-HOUR, MONTH].into_iter().enumerate() {
+        let before = relay.send("app", "before the step");
+        relay.wait_attempts(4 * round + 1);
+        set_clock(&relay.launch, offset);
+        let after = relay.send("app", "after the step");
+        relay.wait_stats(json!({"completed": 2 * (round + 1), "failed": 0}));
+
+        for id in [text(&before["id"]), text(&after["id"])] {
+            assert!(ids.insert(id.to_owned()), "{id} was given twice");
+            let tries: Vec<_> = receiver.seen().into_iter().filter(|s| s.id() == id).collect();
+            assert_waited(&tries[0], &tries[1], ms(2000));
+        }
+        // Receivers compare this header with their own clocks. It also proves that the step took.
+        let last = receiver.seen().pop().unwrap();
+        let signed_at: i64 = last.header("webhook-timestamp").unwrap().parse().unwrap();
+        let ahead = signed_at - jiff::Timestamp::now().as_second();
+        assert!((ahead - offset).abs() < 300, "signed {ahead} s ahead, not {offset} s");
+    }
+}

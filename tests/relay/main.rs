@@ -1,0 +1,26 @@
+//! Tests of the real `hookwal` binary, from outside, against receivers on loopback.
+//!
+//! A slow machine must not fail them, so a time is checked only from below. To show that something
+//! does not wait, a test makes the wait an hour.
+
+mod support;
+
+mod access;
+mod address_guard;
+mod bodies;
+mod circuit;
+mod clock;
+mod concurrency;
+mod connections;
+mod crash;
+mod disk;
+mod entrances;
+mod layout;
+mod lifecycle;
+mod limits;
+mod observing;
+mod operating;
+mod outcomes;
+mod retries;
+mod routing;
+mod signing;
