@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::error::ConfigError;
 use super::*;
 use crate::policy::{Backoff, Retry, Rules};
 

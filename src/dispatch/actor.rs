@@ -30,8 +30,10 @@ pub enum Command {
     /// Deliveries that are in the log, and their tenant.
     Admit(Vec<Entry>, Option<SmolStr>),
     /// Reads or changes the lane. What it returns runs once its changes are with the journal.
-    Visit(Box<dyn FnOnce(&mut Lane, Time) -> Box<dyn FnOnce() + Send> + Send>),
+    Visit(Box<dyn FnOnce(&mut Lane, Time) -> Afterwards + Send>),
 }
+
+type Afterwards = Box<dyn FnOnce() + Send>;
 
 pub struct Courier {
     id: DestinationId,

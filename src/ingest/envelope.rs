@@ -226,7 +226,7 @@ impl Envelope<'_> {
             (Some(Text(delay)), None) => {
                 Ok(Some(intake.clock.now() + parse_duration(delay).map_err(invalid("delay"))?))
             }
-            (None, at) => Ok(at.map(|at| intake.clock.from_wall(at))),
+            (None, at) => Ok(at.map(|at| intake.clock.time_of(at))),
         }
     }
 }

@@ -52,7 +52,7 @@ impl Clock {
             .unwrap_or(Timestamp::MAX)
     }
 
-    pub fn from_wall(&self, wall: Timestamp) -> Time {
+    pub fn time_of(&self, wall: Timestamp) -> Time {
         Time((wall.as_millisecond() - self.stamp().skew_ms).max(0).unsigned_abs())
     }
 }
