@@ -8,13 +8,13 @@ use super::Context;
 use crate::egress::{Target, Trust};
 use crate::model::DestinationId;
 use crate::policy::Rules;
-use crate::signature::{Signer, SigningKey};
+use crate::signature::{ReadySigner, Signer, SigningKey};
 
 pub struct Route {
     pub context: Arc<Context>,
     pub destination: DestinationId,
     pub rules: Arc<Rules>,
-    pub signer: Signer,
+    pub signer: ReadySigner,
     pub headers: Vec<(HeaderName, HeaderValue)>,
     /// A `/relay` URL is stored only with its messages, so it is known from the first attempt on.
     target: OnceLock<Target>,
@@ -37,7 +37,7 @@ impl Route {
             let target = context.egress.target(&named.url, Trust::Trusted);
             (named.rules.clone(), signer, named.headers.clone(), target.into())
         };
-        let context = context.clone();
+        let (context, signer) = (context.clone(), signer.prepare());
         Some(Arc::new(Self { context, destination: id, rules, signer, headers, target }))
     }
 

@@ -33,7 +33,7 @@ use self::{
 pub use self::{
     guard::{Blocked, Trust},
     reply::Reply,
-    target::{Target, redact},
+    target::Target,
 };
 use crate::model::Cause;
 

@@ -72,9 +72,3 @@ fn basic_auth(url: &Url) -> Option<HeaderValue> {
     value.set_sensitive(true);
     Some(value)
 }
-
-/// `scheme://host:port`: the part of a URL that holds no secret.
-pub fn redact(url: &Url) -> String {
-    let port = url.port_or_known_default().map(|port| format!(":{port}")).unwrap_or_default();
-    format!("{}://{}{port}", url.scheme(), url.host_str().unwrap_or_default())
-}

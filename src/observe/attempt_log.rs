@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimePrinter;
 use metrics::Counter;
 use parking_lot::{Condvar, Mutex};
-use serde::Serialize;
 
 use crate::config::AttemptLog;
 use crate::model::{Cause, DeliveryId, Outcome};
 
+const TIMES: DateTimePrinter = DateTimePrinter::new();
 const MAX_BUFFERED: usize = 8 << 20;
 /// Lines gather this long, so that a busy relay writes many at once.
 const GATHER: Duration = Duration::from_millis(10);
@@ -114,35 +115,32 @@ impl AttemptLine<'_> {
         out.extend_from_slice(text.as_bytes());
     }
 
+    /// Only the two fields that can hold users' text need escaping, and this is the hot path.
     fn write_json(&self, out: &mut Vec<u8>) {
-        #[derive(Serialize)]
-        struct Json<'a> {
-            delivery_id: &'a str,
-            message_id: &'a str,
-            destination: &'a str,
-            attempt: u16,
-            scheduled_at: Timestamp,
-            outcome: Outcome,
-            status: Option<u16>,
-            reason: Option<String>,
-            duration_ms: u64,
-            circuit: &'a str,
-            correlation_id: &'a str,
-        }
-        let (delivery_id, message_id) = (self.delivery.text(), self.delivery.message.text());
-        let json = Json {
-            delivery_id: delivery_id.as_str(),
-            message_id: message_id.as_str(),
-            destination: self.destination,
-            attempt: self.attempt,
-            scheduled_at: self.scheduled_at,
-            outcome: self.outcome,
-            status: self.cause.status(),
-            reason: (self.outcome != Outcome::Delivered).then(|| self.reason()),
-            duration_ms: self.duration.as_millis() as u64,
-            circuit: self.circuit,
-            correlation_id: self.correlation_id.unwrap_or(message_id.as_str()),
+        let raw = |out: &mut Vec<u8>, key: &str, value: &[u8]| {
+            out.extend_from_slice(key.as_bytes());
+            out.extend_from_slice(value);
         };
-        serde_json::to_writer(out, &json).expect("writing to memory works");
+        let escaped = |out: &mut Vec<u8>, key: &str, value: Option<&str>| {
+            out.extend_from_slice(key.as_bytes());
+            serde_json::to_writer(out, &value).expect("writing to memory works");
+        };
+        let mut digits = itoa::Buffer::new();
+        let message_id = self.delivery.message.text();
+        raw(out, r#"{"delivery_id":""#, self.delivery.text().as_bytes());
+        raw(out, r#"","message_id":""#, message_id.as_bytes());
+        raw(out, r#"","destination":""#, self.destination.as_bytes());
+        raw(out, r#"","attempt":"#, digits.format(self.attempt).as_bytes());
+        raw(out, r#","scheduled_at":""#, b"");
+        TIMES.print_timestamp(&self.scheduled_at, &mut *out).expect("writing to memory works");
+        raw(out, r#"","outcome":""#, self.outcome.name().as_bytes());
+        let status = self.cause.status().map_or("null", |status| digits.format(status));
+        raw(out, r#"","status":"#, status.as_bytes());
+        let reason = (self.outcome != Outcome::Delivered).then(|| self.reason());
+        escaped(out, r#","reason":"#, reason.as_deref());
+        raw(out, r#","duration_ms":"#, digits.format(self.duration.as_millis() as u64).as_bytes());
+        raw(out, r#","circuit":""#, self.circuit.as_bytes());
+        escaped(out, r#"","correlation_id":"#, self.correlation_id.or(Some(message_id.as_str())));
+        out.push(b'}');
     }
 }

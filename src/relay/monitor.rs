@@ -37,9 +37,14 @@ struct Load {
 
 pub(super) async fn upkeep(context: Arc<Context>) {
     loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        context.metrics.upkeep();
-        context.clock.stamp();
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        let context = context.clone();
+        let chores = tokio::task::spawn_blocking(move || {
+            context.metrics.upkeep();
+            context.clock.stamp();
+            context.blobs.tidy();
+        });
+        let _ = chores.await;
     }
 }
 

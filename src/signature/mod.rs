@@ -4,7 +4,7 @@ mod signer;
 mod token;
 mod verifier;
 
-pub use signer::{Signer, SigningKey};
+pub use signer::{ReadySigner, Signer, SigningKey};
 pub use token::{Token, bearer};
 pub use verifier::Verifier;
 

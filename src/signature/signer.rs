@@ -37,17 +37,6 @@ impl SigningKey {
     pub fn generate_secret() -> String {
         format!("{PREFIX}{}", STANDARD.encode(super::random_bytes()))
     }
-
-    fn sign(&self, parts: [&[u8]; 5]) -> [u8; SIGNATURE_LEN] {
-        let mut context = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &self.0));
-        for part in parts {
-            context.update(part);
-        }
-        let mut text = [0; SIGNATURE_LEN];
-        text[..3].copy_from_slice(b"v1,");
-        STANDARD.encode_slice(context.sign(), &mut text[3..]).expect("the digest fits");
-        text
-    }
 }
 
 impl fmt::Debug for SigningKey {
@@ -70,15 +59,26 @@ impl Signer {
         self.0.first().map(|key| format!("{PREFIX}{}", STANDARD.encode(&key.0)))
     }
 
+    pub fn prepare(&self) -> ReadySigner {
+        ReadySigner(self.0.iter().map(|key| hmac::Key::new(hmac::HMAC_SHA256, &key.0)).collect())
+    }
+}
+
+/// A signer for a destination that is at work: larger, and quicker.
+pub struct ReadySigner(Vec<hmac::Key>);
+
+impl ReadySigner {
     /// The value of `webhook-signature`, or `None` without keys.
     pub fn sign(&self, id: &[u8], timestamp: &[u8], body: &[u8]) -> Option<HeaderValue> {
         // With no spare capacity, `Bytes` takes the vector over without allocating again.
-        let mut text = Vec::with_capacity((self.0.len() * (SIGNATURE_LEN + 1)).checked_sub(1)?);
-        for key in self.0.iter() {
-            if !text.is_empty() {
-                text.push(b' ');
+        let mut text = vec![b' '; (self.0.len() * (SIGNATURE_LEN + 1)).checked_sub(1)?];
+        for (key, text) in self.0.iter().zip(text.chunks_mut(SIGNATURE_LEN + 1)) {
+            let mut context = hmac::Context::with_key(key);
+            for part in [id, b".", timestamp, b".", body] {
+                context.update(part);
             }
-            text.extend_from_slice(&key.sign([id, b".", timestamp, b".", body]));
+            text[..3].copy_from_slice(b"v1,");
+            STANDARD.encode_slice(context.sign(), &mut text[3..]).expect("the digest fits");
         }
         Some(HeaderValue::from_maybe_shared(Bytes::from(text)).expect("base64 suits a header"))
     }
@@ -90,8 +90,9 @@ mod tests {
 
     use super::*;
 
-    fn signer(secrets: &[&str]) -> Signer {
+    fn signer(secrets: &[&str]) -> ReadySigner {
         Signer::new(secrets.iter().map(|secret| SigningKey::parse(secret).unwrap()).collect())
+            .prepare()
     }
 
     #[test]
@@ -115,7 +116,7 @@ mod tests {
             signer(&[&secrets[0], unpadded]).sign(b"m", b"7", b"").unwrap(),
             theirs.join(" ")
         );
-        assert_eq!(Signer::default().sign(b"m", b"7", b""), None);
+        assert_eq!(Signer::default().prepare().sign(b"m", b"7", b""), None);
     }
 
     #[test]

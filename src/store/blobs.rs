@@ -22,6 +22,9 @@ struct Cache {
     /// Each blob, and how many deliveries have yet to take it.
     fresh: BTreeMap<MessageId, (Bytes, usize)>,
     bytes: usize,
+    /// Whether a blob has been left for its readers to find on disk since the last tidying.
+    spilled: bool,
+    tidied: Option<wal::Segment>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -40,16 +43,18 @@ impl Blobs {
 
     /// Keeps a blob for its first `uses` readers. The oldest go when the budget is spent.
     pub fn keep(&self, message: MessageId, blob: Bytes, uses: usize) {
+        let mut cache = self.cache.lock();
         if uses == 0 || blob.len() > CACHE_BYTES / 8 {
+            cache.spilled |= uses > 0;
             return;
         }
-        let mut cache = self.cache.lock();
         cache.bytes += blob.len() + OVERHEAD;
         cache.fresh.insert(message, (blob, uses));
         while cache.bytes > CACHE_BYTES
             && let Some((_, (evicted, _))) = cache.fresh.pop_first()
         {
             cache.bytes -= evicted.len() + OVERHEAD;
+            cache.spilled = true;
         }
     }
 
@@ -78,6 +83,19 @@ impl Blobs {
             Ok(Err(error @ wal::Error::Io { .. })) => Err(Unreadable::ForNow(error.to_string())),
             Ok(Err(_)) => Err(Unreadable::Damaged),
             Err(error) => Err(Unreadable::ForNow(error.to_string())),
+        }
+    }
+
+    /// While deliveries keep up, nobody reads what was just written. Dropping it from the page
+    /// cache lets the writer reuse warm pages, and leaves the cache to others. It blocks briefly.
+    pub fn tidy(&self) {
+        let end = self.log.segments().pop();
+        let mut cache = self.cache.lock();
+        let since = std::mem::replace(&mut cache.tidied, end);
+        let spilled = std::mem::take(&mut cache.spilled);
+        drop(cache);
+        if let Some(since) = since.filter(|_| !spilled && since != end) {
+            self.log.uncache(since);
         }
     }
 

@@ -223,6 +223,10 @@ impl Committer {
         self.full = !self.write(&mut [])?;
         Ok(())
     }
+
+    pub fn close(mut self) -> Result<(), wal::Error> {
+        self.writer.trim()
+    }
 }
 
 fn key_of(record: &Record) -> Option<([u8; 16], Original)> {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use smallvec::SmallVec;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
@@ -34,8 +34,11 @@ struct Shared {
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
-    /// Whether someone waits for a queued job.
-    urgent: bool,
+    /// Whether a request has taken it on itself to call the writer for the queued jobs.
+    led: bool,
+    called: bool,
+    /// Whether the writer sleeps until it is woken, rather than looking every `LINGER`.
+    asleep: bool,
     closed: bool,
     revision: u64,
 }
@@ -68,7 +71,12 @@ impl Journal {
         room: Option<OwnedSemaphorePermit>,
     ) -> Result<Receipts, Refusal> {
         let (reply, answer) = oneshot::channel();
-        self.submit(Job::Accept { drafts, room, reply });
+        if self.submit(Job::Accept { drafts, room, reply }) {
+            // A sync costs as much as several requests, so the first of a batch lets all that are
+            // ready go first. An idle relay loses no time by it.
+            tokio::task::yield_now().await;
+            self.call();
+        }
         answer.await.unwrap_or(Err(Refusal::Stopping))
     }
 
@@ -76,17 +84,23 @@ impl Journal {
     pub async fn sync(&self) -> Result<(), Refusal> {
         let (reply, answer) = oneshot::channel();
         self.submit(Job::Sync(reply));
+        self.call();
         answer.await.unwrap_or(Err(Refusal::Stopping)).map(drop)
     }
 
-    fn submit(&self, job: Job) {
-        let mut queue = self.0.queue.lock();
+    /// True for the first request of a batch.
+    fn submit(&self, job: Job) -> bool {
+        let mut queue = self.0.lock_to_add();
+        let leads = matches!(job, Job::Accept { .. }) && !std::mem::replace(&mut queue.led, true);
         if !queue.closed {
             queue.jobs.push_back(job);
-            queue.urgent = true;
-            drop(queue);
-            self.0.wake.notify_one();
         }
+        leads
+    }
+
+    fn call(&self) {
+        self.0.queue.lock().called = true;
+        self.0.wake.notify_one();
     }
 
     pub fn set(&self, key: String, value: Option<String>) {
@@ -99,10 +113,7 @@ impl Journal {
         destination: DestinationId,
         transitions: impl Iterator<Item = (Time, Transition, Bytes)>,
     ) -> u64 {
-        let mut queue = self.0.queue.lock();
-        if queue.jobs.is_empty() {
-            self.0.wake.notify_one();
-        }
+        let mut queue = self.0.lock_to_add();
         for (at, transition, blob) in transitions {
             queue.revision += 1;
             let change = Change { destination, revision: queue.revision, at, transition };
@@ -128,6 +139,14 @@ impl Journal {
 }
 
 impl Shared {
+    fn lock_to_add(&self) -> MutexGuard<'_, Queue> {
+        let mut queue = self.queue.lock();
+        if std::mem::take(&mut queue.asleep) {
+            self.wake.notify_one();
+        }
+        queue
+    }
+
     fn run(
         &self,
         mut committer: Committer,
@@ -142,7 +161,7 @@ impl Shared {
                 committer.seal()?;
                 sealed = true;
                 if closed {
-                    return Ok(());
+                    return committer.close();
                 }
             } else {
                 let started = Instant::now();
@@ -165,13 +184,16 @@ impl Shared {
     /// Waits for a batch's worth of jobs, or for a quiet spell unless `at_rest`. True once closed.
     fn take(&self, jobs: &mut Vec<Job>, at_rest: bool) -> bool {
         let mut queue = self.queue.lock();
-        let idle = |queue: &mut Queue| queue.jobs.is_empty() && !queue.closed;
-        if at_rest {
-            self.wake.wait_while(&mut queue, idle);
-        } else if self.wake.wait_while_for(&mut queue, idle, QUIET).timed_out() {
-            return false;
+        queue.asleep = at_rest && queue.jobs.is_empty();
+        self.wake.wait_while(&mut queue, |queue| queue.asleep && !queue.closed);
+        let quiet = Instant::now() + QUIET;
+        loop {
+            self.wake.wait_while_for(&mut queue, |queue| !queue.called && !queue.closed, LINGER);
+            queue.called = false;
+            if !queue.jobs.is_empty() || queue.closed || Instant::now() >= quiet {
+                break;
+            }
         }
-        self.wake.wait_while_for(&mut queue, |queue| !queue.urgent && !queue.closed, LINGER);
         let mut size = 0;
         while size < BATCH_BYTES
             && let Some(job) = queue.jobs.pop_front()
@@ -179,7 +201,7 @@ impl Shared {
             size += job.size();
             jobs.push(job);
         }
-        queue.urgent = !queue.jobs.is_empty();
+        (queue.led, queue.called) = (false, !queue.jobs.is_empty());
         queue.closed
     }
 }

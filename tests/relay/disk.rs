@@ -129,12 +129,14 @@ impl Wreck {
         let mut relay = Relay::start(&app(&receiver, &[]));
         relay.operate("app", "pause");
         let segment = relay.launch.segments().pop().unwrap();
-        let ends = Self::BODIES.map(|body| {
+        for body in Self::BODIES {
             relay.inbound(body).send().expect(200);
-            fs::read(&segment).unwrap().len()
-        });
+        }
         relay.kill();
-        Self { log: fs::read(segment).unwrap(), middle_batch: ends[0], relay, receiver }
+        let mut wreck = Self { log: fs::read(segment).unwrap(), middle_batch: 0, relay, receiver };
+        // A body ends its batch.
+        wreck.middle_batch = wreck.offset_of(0) + Self::BODIES[0].len();
+        wreck
     }
 
     fn offset_of(&self, body: usize) -> usize {

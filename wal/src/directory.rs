@@ -117,6 +117,13 @@ impl File for OsFile {
         self.0.set_len(size)
     }
 
+    #[cfg(target_os = "linux")]
+    fn uncache(&self, offset: u64, len: u64) {
+        if let len @ Some(_) = std::num::NonZero::new(len) {
+            let _ = rustix::fs::fadvise(&self.0, offset, len, rustix::fs::Advice::DontNeed);
+        }
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.0.sync_data()
     }

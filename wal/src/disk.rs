@@ -32,6 +32,8 @@ pub trait File: Send + Sync {
     /// Writes all the parts end to end. After an error, some of their bytes may be in the file.
     fn write_at(&self, offset: u64, parts: &mut [IoSlice<'_>]) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
+    /// A hint that these bytes need not stay in memory.
+    fn uncache(&self, _offset: u64, _len: u64) {}
     fn sync(&self) -> io::Result<()>;
 }
 
@@ -97,6 +99,10 @@ impl Handle {
 
     pub fn truncate(&self, size: u64) -> Result<()> {
         self.file.truncate(size).map_err(|cause| Error::io("truncate", &self.path, cause))
+    }
+
+    pub fn uncache(&self, start: u64, end: u64) {
+        self.file.uncache(start, end.saturating_sub(start));
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -70,6 +70,19 @@ impl Log {
         self.0.state.lock().entries.iter().map(segment).collect()
     }
 
+    /// Lets the system drop from its cache what was written since the log ended at `since`, which
+    /// is an earlier last item of [`Log::segments`].
+    pub fn uncache(&self, since: Segment) {
+        // The system drops only whole runs of pages, which can be this long.
+        const RUN: u64 = 2 << 20;
+        for segment in self.segments().into_iter().filter(|newer| newer.number >= since.number) {
+            let start = if segment.number == since.number { since.size / RUN * RUN } else { 0 };
+            if let Ok(file) = self.file(segment.number) {
+                file.uncache(start, segment.size);
+            }
+        }
+    }
+
     /// The bytes of all segments.
     pub fn size(&self) -> u64 {
         self.0.state.lock().size

@@ -125,7 +125,7 @@ impl Recovery {
         let unsealed = (position == HEADER_LEN && log.entry(last.segment).is_ok())
             .then(|| log.open(last.segment))
             .transpose()?;
-        let mut writer = Writer { log, options, file, header, position, last, unsealed };
+        let mut writer = Writer { log, options, file, header, position, zeroed: 0, last, unsealed };
         if needs_closing {
             match writer.append(&Batch::default()) {
                 Err(Error::Full) if last != Mark::default() => {}

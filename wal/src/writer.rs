@@ -1,5 +1,6 @@
 //! Appending batches, and rolling to a new segment.
 
+use std::io::IoSlice;
 use std::sync::Arc;
 
 use crate::batch::Head;
@@ -9,6 +10,11 @@ use crate::segment::{self, HEADER_LEN, Header};
 use crate::{Batch, Blobs, Error, Log, Mark, Result};
 
 const MAX_BATCH: u64 = 2 << 30;
+/// A sync that need not record a new size or new blocks takes about half the time, so zeros are
+/// written ahead of small batches. For large ones, writing each byte twice would cost more.
+const RUNWAY: usize = 1 << 20;
+const SMALL_BATCH: u64 = RUNWAY as u64 / 8;
+static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -32,6 +38,8 @@ pub struct Writer {
     pub(crate) file: Arc<Handle>,
     pub(crate) header: Header,
     pub(crate) position: u32,
+    /// The file holds only zeros from `position` to here.
+    pub(crate) zeroed: u64,
     pub(crate) last: Mark,
     /// The segment before, until its seal is durable. Nothing is appended before that.
     pub(crate) unsealed: Option<Arc<Handle>>,
@@ -60,6 +68,14 @@ impl Writer {
         self.last
     }
 
+    /// Cuts off the zeros after the last batch. It needs no sync: they mean nothing.
+    pub fn trim(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.zeroed) > self.position.into() {
+            self.log.poison_on_error(self.file.truncate(self.position.into()))?;
+        }
+        Ok(())
+    }
+
     fn make_room(&mut self, size: u64) -> Result<()> {
         if self.position > HEADER_LEN && u64::from(self.position) + size > self.options.segment_size
         {
@@ -79,6 +95,7 @@ impl Writer {
     }
 
     fn roll(&mut self) -> Result<()> {
+        self.trim()?;
         let header = Header::after(self.last, self.options.seed);
         let file = header.create(self.log.disk())?;
         self.log.push(Entry { header, size: HEADER_LEN.into() });
@@ -88,15 +105,31 @@ impl Writer {
         Ok(())
     }
 
-    fn write(&self, batch: &Batch) -> Result<Head> {
+    fn write(&mut self, batch: &Batch) -> Result<Head> {
         let head = batch.head(&self.header, self.position, self.last);
         let written = self.file.write_parts(self.position.into(), &mut batch.parts(&head));
         if let Err(Error::Full) = written {
+            self.zeroed = 0;
             self.file.truncate(self.position.into())?;
             self.file.sync()?;
         }
         written?;
+        let end = u64::from(self.position) + batch.size();
+        if end > self.zeroed && batch.size() <= SMALL_BATCH && !batch.is_empty() {
+            self.lay_runway(end)?;
+        }
         self.file.sync()?;
         Ok(Head::decode(&self.header, self.position, &head).expect("the batch's size was checked"))
+    }
+
+    fn lay_runway(&mut self, start: u64) -> Result<()> {
+        let segment_size = self.options.segment_size;
+        self.zeroed = segment_size.min(start + (segment_size / 16).min(RUNWAY as u64));
+        let pieces = (start..self.zeroed).step_by(ZEROS.len());
+        let piece = |at: u64| IoSlice::new(&ZEROS[..ZEROS.len().min((self.zeroed - at) as usize)]);
+        match self.file.write_parts(start, &mut pieces.map(piece).collect::<Vec<_>>()) {
+            Err(Error::Full) => Ok(()),
+            written => written,
+        }
     }
 }

@@ -7,7 +7,6 @@ async fn the_url_gives_path_host_and_basic_auth_unless_a_header_does() {
     let mock = Mock::start(|_, mut stream| async move { echo_once(&mut stream).await }).await;
     let egress = egress();
     let url = format!("http://me:p%40ss@{}/a%20b?c=d#e", mock.address).parse().unwrap();
-    assert_eq!(redact(&url), format!("http://{}", mock.address));
     let target = egress.target(&url, Trust::Trusted);
     let seen = egress.post(&target, request()).await.excerpt;
     let head =
