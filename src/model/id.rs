@@ -53,13 +53,13 @@ impl MessageId {
         IdText::new(b"msg_", &self.to_bytes())
     }
 
-    fn to_bytes(self) -> [u8; 12] {
+    pub(crate) fn to_bytes(self) -> [u8; 12] {
         let number = u128::from(self.sequence) << 32 | u128::from(self.tag);
         let [_, _, _, _, bytes @ ..] = number.to_be_bytes();
         bytes
     }
 
-    fn from_bytes(bytes: &[u8]) -> Self {
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
         Self { sequence: number(&bytes[..8]), tag: number(&bytes[8..12]) as u32 }
     }
 }

@@ -190,7 +190,7 @@ impl Committer {
     }
 
     fn original(&self, key: &[u8; 16], now: Time) -> Option<Original> {
-        self.staged.get(key).cloned().or_else(|| self.keys.get(key, now))
+        self.staged.get(key).cloned().or_else(|| self.keys.get(key, now).ok()?)
     }
 
     /// False if the disk is full, and then none of the records is in the log.

@@ -22,6 +22,8 @@ pub use state::State;
 pub enum Error {
     #[error(transparent)]
     Log(#[from] wal::Error),
+    #[error(transparent)]
+    Keys(std::io::Error),
     #[error(
         "segment {segment} holds a record at offset {offset} that this version does not know: \
          a newer Hookwal wrote it, so start that one; nothing was changed"

@@ -40,9 +40,10 @@ impl Storage {
 
 pub fn recover(Storage(disk): Storage, settings: Settings) -> Result<Recovered, Error> {
     let options = wal::Options { segment_size: settings.segment_size, seed: settings.seed };
+    let keys =
+        Keys::open(disk.clone(), settings.idempotency_window, 200_000).map_err(Error::Keys)?;
     let mut recovery = wal::Recovery::begin(disk, options)?;
     let (mut state, mut lanes) = (State::default(), Lanes::default());
-    let mut keys = Keys::new(settings.idempotency_window);
     while let Some(batch) = recovery.next()? {
         for record in codec::records(batch) {
             let record = record?;
