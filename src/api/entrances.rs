@@ -36,6 +36,9 @@ pub async fn enter(app: &App, request: Request<Incoming>) -> Result<Response, Re
         known.ok_or_else(|| Code::NOT_FOUND.because("there is no such source"))
     });
     let source = source.transpose()?;
+    if let Some(source) = &source {
+        ingest::screen(source, &request)?;
+    }
     let (body, room) = app.bodies.read(body).await?;
 
     if let Some(source) = source {

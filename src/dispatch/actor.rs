@@ -18,7 +18,7 @@ use super::attempt::{Ending, attempt};
 use super::report::Reporter;
 use super::route::Route;
 use super::{Context, Registry};
-use crate::model::{Cause, DestinationId, Status, Time, Transition};
+use crate::model::{DestinationId, Status, Time, Transition};
 use crate::policy::{Answer, Entry, Lane, Lease};
 
 /// An actor with nothing to wait for stops after this long.
@@ -30,10 +30,10 @@ pub enum Command {
     /// Deliveries that are in the log, and their tenant.
     Admit(Vec<Entry>, Option<SmolStr>),
     /// Reads or changes the lane. What it returns runs once its changes are with the journal.
-    Visit(Box<dyn FnOnce(&mut Lane, Time) -> Afterwards + Send>),
+    Visit(Visit),
 }
 
-type Afterwards = Box<dyn FnOnce() + Send>;
+type Visit = Box<dyn FnOnce(&mut Lane, Time) -> Box<dyn FnOnce() + Send> + Send>;
 
 pub struct Courier {
     id: DestinationId,
@@ -178,11 +178,13 @@ impl Courier {
         let (reply, correlation_id, route) = match (ending, &self.route) {
             (Ending::Sent { reply, correlation_id }, Some(route)) => (reply, correlation_id, route),
             (Ending::Damaged, _) => {
-                tracing::error!(
-                    "{} is damaged on disk, and is now a dead letter",
-                    lease.entry.message
-                );
-                return self.lane.abandon(&lease, Cause::DAMAGED, now);
+                if self.lane.unreadable(&lease, now) {
+                    tracing::error!(
+                        "{} is damaged on disk, and is now a dead letter",
+                        lease.entry.message
+                    );
+                }
+                return;
             }
             _ => return self.lane.release(&lease),
         };

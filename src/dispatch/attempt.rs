@@ -7,12 +7,11 @@ use bytes::Bytes;
 use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use smol_str::SmolStr;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::route::Route;
 use crate::egress::{Reply, Request};
 use crate::model::DeliveryId;
-use crate::policy::Lease;
+use crate::policy::{Lease, Standing};
 use crate::store::{Payload, Unreadable};
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("hookwal/", env!("CARGO_PKG_VERSION")));
@@ -24,34 +23,18 @@ pub enum Ending {
         correlation_id: Option<SmolStr>,
     },
     Damaged,
-    /// The message could not be read just now, and nothing was sent.
+    /// Nothing was sent, and the delivery is due again.
     NotSent,
-}
-
-/// Bounds the memory that the bodies of attempts take. Large bodies leave room for small ones,
-/// and receivers that are not known to answer get half of it.
-pub struct BodyRoom([[Semaphore; 2]; 2]);
-
-impl BodyRoom {
-    const LARGE: u32 = 256 << 10;
-    const SHARE: u32 = 96 << 20;
-
-    async fn enter(&self, len: u32, proven: bool) -> Option<SemaphorePermit<'_>> {
-        let share = &self.0[usize::from(len > Self::LARGE)][usize::from(proven)];
-        share.acquire_many(len.min(Self::SHARE)).await.ok()
-    }
-}
-
-impl Default for BodyRoom {
-    fn default() -> Self {
-        Self([(); 2].map(|()| [(); 2].map(|()| Semaphore::new(Self::SHARE as usize))))
-    }
 }
 
 pub async fn attempt(route: Arc<Route>, lease: Lease) -> (Lease, Ending) {
     let context = &route.context;
     let entry = &lease.entry;
-    let _room = context.body_room.enter(entry.blob.len, lease.proven).await;
+    let Some(_room) =
+        context.body_room.enter(&route.large_turn, entry.blob.len, lease.standing).await
+    else {
+        return (lease, Ending::NotSent);
+    };
     let blob = match context.blobs.take(entry.message) {
         Some(blob) => blob,
         None => match context.blobs.read(entry.message, entry.blob).await {
@@ -72,7 +55,12 @@ pub async fn attempt(route: Arc<Route>, lease: Lease) -> (Lease, Ending) {
     };
     let correlation_id = payload.head.correlation_id.map(SmolStr::new);
     let body = blob.slice_ref(payload.body);
-    let request = Request { headers, body, timeout: route.rules.timeout, proven: lease.proven };
+    let request = Request {
+        headers,
+        body,
+        timeout: route.rules.timeout,
+        proven: lease.standing == Standing::Answering,
+    };
     let reply = context.egress.post(target, request).await;
     (lease, Ending::Sent { reply, correlation_id })
 }

@@ -7,18 +7,22 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use tokio::sync::watch;
 
-use super::attempt::BodyRoom;
+use super::body_room::BodyRoom;
 use crate::config::Catalog;
 use crate::egress::Egress;
 use crate::model::DestinationId;
 use crate::observe::{AttemptLogger, Events, Metrics};
-use crate::store::{Blobs, Clock, Journal, State};
+use crate::policy::Rules;
+use crate::store::{Blobs, Clock, Journal, Space, State};
 
 pub struct Context {
     pub catalog: Catalog,
     pub clock: Clock,
     pub journal: Journal,
     pub blobs: Blobs,
+    pub space: Arc<Space>,
+    /// The segment of the last commit.
+    pub segment: watch::Sender<u32>,
     /// As of the last commit.
     pub state: RwLock<State>,
     pub egress: Arc<Egress>,
@@ -48,6 +52,12 @@ impl Registration {
 impl Context {
     pub fn registration(&self, id: DestinationId) -> Option<Registration> {
         serde_json::from_str(self.state.read().settings.get(&Registration::key(id))?).ok()
+    }
+
+    /// None for a parked destination.
+    pub fn rules(&self, id: DestinationId) -> Option<Arc<Rules>> {
+        let named = self.catalog.destination(id).map(|named| &named.rules);
+        named.or(id.is_url().then_some(&self.catalog.defaults)).cloned()
     }
 
     pub fn name_of(&self, id: DestinationId) -> SmolStr {

@@ -2,6 +2,7 @@
 
 mod actor;
 mod attempt;
+mod body_room;
 mod context;
 mod registry;
 mod report;

@@ -95,6 +95,11 @@ impl Registry {
         self.send(id, Command::Admit(entries, tenant));
     }
 
+    pub fn knows(&self, id: DestinationId) -> bool {
+        let slots = self.slots.lock();
+        slots.running.contains_key(&id) || slots.resting.contains_key(&id)
+    }
+
     /// Runs `visit` in the lane's actor. On return its decisions are with the journal, unsynced.
     pub async fn visit<T: Send + 'static>(
         self: &Arc<Self>,
@@ -117,11 +122,47 @@ impl Registry {
         T: Send + 'static,
         F: Fn(DestinationId, &mut Lane) -> T + Send + Sync + 'static,
     {
+        let mut slots = self.slots.lock();
+        let resting = slots.resting.iter_mut().map(|(&id, lane)| look(id, lane)).collect();
+        slots.ask(look, resting)
+    }
+
+    /// As `survey`, but only of the lanes that have an actor.
+    pub fn ask_running<T, F>(&self, look: F) -> impl Future<Output = Vec<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: Fn(DestinationId, &mut Lane) -> T + Send + Sync + 'static,
+    {
+        self.slots.lock().ask(look, Vec::new())
+    }
+
+    /// Points live deliveries at the copies of their messages, and wakes no actor.
+    pub fn relocate(&self, id: DestinationId, copies: Vec<Entry>) {
+        let relocate = move |lane: &mut Lane| copies.iter().for_each(|copy| lane.relocate(copy));
+        let Slots { running, resting } = &mut *self.slots.lock();
+        if let Some(lane) = resting.get_mut(&id) {
+            relocate(lane);
+        } else if let Some(actor) = running.get(&id) {
+            tell(
+                actor,
+                Command::Visit(Box::new(move |lane, _| {
+                    relocate(lane);
+                    Box::new(|| ())
+                })),
+            );
+        }
+    }
+}
+
+impl Slots {
+    fn ask<T, F>(&self, look: F, mut all: Vec<T>) -> impl Future<Output = Vec<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: Fn(DestinationId, &mut Lane) -> T + Send + Sync + 'static,
+    {
         let look = Arc::new(look);
         let (reply, mut answers) = mpsc::unbounded_channel();
-        let mut slots = self.slots.lock();
-        let mut all: Vec<T> = slots.resting.iter_mut().map(|(&id, lane)| look(id, lane)).collect();
-        for (&id, actor) in &slots.running {
+        for (&id, actor) in &self.running {
             let (look, reply) = (look.clone(), reply.clone());
             let command = Command::Visit(Box::new(move |lane, _| {
                 let result = look(id, lane);

@@ -62,8 +62,7 @@ impl Reporter {
 
     pub fn changed(&mut self, context: &Context, lane: &Lane, at: Time, transition: &Transition) {
         let tried = |message| {
-            let entry = lane.pending.get(message).or_else(|| lane.dead.get(message));
-            entry.map_or((0, Cause::NONE), |entry| (entry.attempts, entry.cause))
+            lane.entry(message).map_or((0, Cause::NONE), |entry| (entry.attempts, entry.cause))
         };
         match *transition {
             Transition::Attempted(ref attempt) => {

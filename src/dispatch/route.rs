@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use http::{HeaderName, HeaderValue};
+use tokio::sync::Semaphore;
 
 use super::Context;
 use crate::egress::{Target, Trust};
@@ -16,6 +17,7 @@ pub struct Route {
     pub rules: Arc<Rules>,
     pub signer: ReadySigner,
     pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub large_turn: Semaphore,
     /// A `/relay` URL is stored only with its messages, so it is known from the first attempt on.
     target: OnceLock<Target>,
 }
@@ -38,7 +40,15 @@ impl Route {
             (named.rules.clone(), signer, named.headers.clone(), target.into())
         };
         let (context, signer) = (context.clone(), signer.prepare());
-        Some(Arc::new(Self { context, destination: id, rules, signer, headers, target }))
+        Some(Arc::new(Self {
+            context,
+            destination: id,
+            rules,
+            signer,
+            headers,
+            large_turn: Semaphore::new(1),
+            target,
+        }))
     }
 
     pub fn target(&self, stored_url: Option<&str>) -> Option<&Target> {

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
-use serde::de::{Error as _, SeqAccess, Visitor};
+use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use smallvec::{SmallVec, smallvec};
 
+use super::json::without_bom;
 use super::message::{MAX_LABEL, Message, correlation_id, names};
-use super::{Code, Intake, Rejection};
+use super::{Code, Intake, Rejection, parse_json};
 use crate::config::{parse_duration, parse_header, parse_url};
 use crate::model::{DestinationId, Destinations, Fingerprint, Time};
 use crate::store::{Draft, Head};
@@ -67,8 +68,7 @@ impl<'de> Visitor<'de> for Envelopes<'de> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut array: A) -> Result<Self, A::Error> {
         while self.0.len() <= MAX_ENVELOPES {
-            let at = |error| A::Error::custom(format_args!("envelope {}: {error}", self.0.len()));
-            match array.next_element().map_err(at)? {
+            match array.next_element()? {
                 Some(envelope) => self.0.push(envelope),
                 None => return Ok(self),
             }
@@ -83,10 +83,9 @@ pub fn from_envelopes(
     headers: &HeaderMap,
     body: &[u8],
 ) -> Result<Enveloped, Rejection> {
-    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let malformed = |error| Code::MALFORMED.because(format!("not a valid JSON envelope: {error}"));
+    let json = without_bom(body);
     if !json.trim_ascii_start().starts_with(b"[") {
-        let envelope: Envelope<'_> = serde_json::from_slice(json).map_err(malformed)?;
+        let envelope: Envelope<'_> = parse_json(json)?;
         return Ok(Enveloped {
             drafts: smallvec![envelope.draft(intake, headers)?],
             is_array: false,
@@ -97,7 +96,7 @@ pub fn from_envelopes(
             "the Idempotency-Key header is for one envelope; in an array give each its `idempotency_key`",
         ));
     }
-    let Envelopes(envelopes) = serde_json::from_slice(json).map_err(malformed)?;
+    let Envelopes(envelopes) = parse_json(json)?;
     let too_many = |limit: usize, what: &str| {
         Code::TOO_LARGE
             .because(format!("one request holds at most {limit} {what}; split the array"))
@@ -182,7 +181,9 @@ impl Envelope<'_> {
         let own = self.headers()?;
         let json = (&CONTENT_TYPE, &HeaderValue::from_static("application/json"));
         let traced = [&names::TRACEPARENT, &names::TRACESTATE];
-        let traced = traced.into_iter().filter_map(|name| Some((name, request.get(name)?)));
+        let traced = traced.into_iter().filter_map(|name| {
+            Some((name, request.get(name).filter(|value| value.len() <= MAX_LABEL)?))
+        });
         let implied = traced.chain([json]).filter(|(name, _)| !own.contains_key(*name));
         let headers =
             own.iter().chain(implied).map(|(name, value)| (name.as_str(), value.as_bytes()));

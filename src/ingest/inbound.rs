@@ -10,6 +10,16 @@ use crate::config::{Source, is_reserved_header};
 use crate::model::Fingerprint;
 use crate::store::{Draft, Head};
 
+/// What can be checked before the body is read, so that strangers take no memory.
+pub fn screen(source: &Source, request: &Parts) -> Result<(), Rejection> {
+    if !source.verifier.verify(&request.headers, request.uri.query(), &[]) {
+        return Err(Code::UNAUTHORIZED.because(
+            "this source needs its token, as `Authorization: Bearer`, `X-Hookwal-Token` or `?token=`",
+        ));
+    }
+    Ok(())
+}
+
 pub fn from_source(
     intake: Intake<'_>,
     source: &Source,
@@ -17,11 +27,6 @@ pub fn from_source(
     body: &[u8],
 ) -> Result<Draft, Rejection> {
     let headers = &request.headers;
-    if !source.verifier.verify(headers, request.uri.query(), body) {
-        return Err(Code::UNAUTHORIZED.because(
-            "this source needs its token, as `Authorization: Bearer`, `X-Hookwal-Token` or `?token=`",
-        ));
-    }
     let idempotency_key = label(headers, &names::IDEMPOTENCY_KEY);
     // Nothing vouches for an unknown sender's ids, so only the same id with the same bytes repeats.
     let fingerprint = idempotency_key.or_else(|| label(headers, &names::WEBHOOK_ID)).map(|id| {

@@ -2,10 +2,12 @@
 
 mod envelope;
 mod inbound;
+mod json;
 mod message;
 mod rejection;
 
 pub use envelope::{Enveloped, from_envelopes};
-pub use inbound::from_source;
+pub use inbound::{from_source, screen};
+pub use json::parse_json;
 pub use message::Intake;
 pub use rejection::{Code, Rejection};

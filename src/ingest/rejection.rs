@@ -64,6 +64,7 @@ impl From<Refusal> for Rejection {
                 "this idempotency key came with another body before; use a new key for a new message",
             ),
             Refusal::Full => Code::FULL.because("the relay's storage is full; try again later"),
+            Refusal::Busy => Code::OVERLOADED.because("idempotency keys cannot be checked just now; try again"),
             Refusal::Stopping => Code::UNAVAILABLE.because("the relay is stopping; try again"),
         }
     }

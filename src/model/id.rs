@@ -30,7 +30,6 @@ pub struct MessageId {
 impl MessageId {
     pub const MAX: MessageId = MessageId { sequence: u64::MAX, tag: u32::MAX };
 
-    #[cfg(test)]
     pub fn new(sequence: u64, tag: u32) -> Self {
         Self { sequence, tag }
     }
@@ -43,6 +42,10 @@ impl MessageId {
     /// Unique within one store, and rising in the order of the log.
     pub fn sequence(self) -> u64 {
         self.sequence
+    }
+
+    pub fn tag(self) -> u32 {
+        self.tag
     }
 
     pub fn accepted_at(self) -> Time {

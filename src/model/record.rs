@@ -22,14 +22,25 @@ pub enum Record {
         key: String,
         value: Option<String>,
     },
+    /// A copy of a message from a segment that is to go, for its deliveries that are still live.
+    Moved(Accepted),
+    /// A copy of a live delivery's attempt from a segment that is to go. It changes nothing.
+    Recalled(Change),
+    /// Nothing needs the segments up to this one any more.
+    Released {
+        through: u32,
+    },
 }
 
 impl Record {
     /// The blob that the record comes with, and the message that it belongs to.
     pub fn blob_mut(&mut self) -> Option<(MessageId, &mut Location)> {
         match self {
-            Self::Accepted(accepted) => Some((accepted.id, &mut accepted.blob)),
-            Self::Changed(Change { transition: Transition::Attempted(attempt), .. }) => {
+            Self::Accepted(accepted) | Self::Moved(accepted) => {
+                Some((accepted.id, &mut accepted.blob))
+            }
+            Self::Changed(Change { transition: Transition::Attempted(attempt), .. })
+            | Self::Recalled(Change { transition: Transition::Attempted(attempt), .. }) => {
                 (attempt.response.len > 0).then_some((attempt.message, &mut attempt.response))
             }
             _ => None,
@@ -137,6 +148,10 @@ pub enum Wait {
     Schedule,
     Backoff,
     RetryAfter,
+}
+
+impl Wait {
+    pub const ALL: [Wait; 3] = [Self::Schedule, Self::Backoff, Self::RetryAfter];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

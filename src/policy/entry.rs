@@ -20,14 +20,37 @@ pub struct Entry {
 
 const _: () = assert!(size_of::<Entry>() == 56);
 
-/// Whether an entry is out on a lease, and whether a closing circuit has woken it before.
-/// One byte holds both.
+/// One byte for the rest: whether an entry is out on a lease, whether a closing circuit has woken
+/// it before, and in the upper half, the logarithm of how many deliveries share its blob.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Hold(u8);
 
 impl Hold {
     pub const LEASED: Hold = Hold(1);
     pub const WOKEN: Hold = Hold(2);
+
+    fn shared_by(deliveries: usize) -> Self {
+        Self((deliveries.max(1).ilog2().min(15) as u8) << 4)
+    }
+
+    /// Rounded down to a power of two.
+    pub fn sharers(self) -> u32 {
+        1 << (self.0 >> 4)
+    }
+
+    /// With no flag set.
+    pub fn fresh(self) -> Self {
+        Self(self.0 & 0xf0)
+    }
+
+    /// What outlasts a restart.
+    pub fn lasting(self) -> u8 {
+        self.fresh().0 | self.0 & Self::WOKEN.0
+    }
+
+    pub fn restored(lasting: u8) -> Self {
+        Self(Self(lasting).lasting())
+    }
 
     pub fn has(self, flag: Hold) -> bool {
         self.0 & flag.0 != 0
@@ -51,8 +74,14 @@ impl Entry {
             spent: 0,
             cause: Cause::NONE,
             wait: Wait::Schedule,
-            hold: Hold::default(),
+            hold: Hold::shared_by(accepted.destinations.len()),
         }
+    }
+
+    /// Points at the blob of `copy` from now on.
+    pub(super) fn move_to(&mut self, copy: &Entry) {
+        self.blob = copy.blob;
+        self.hold = Hold(copy.hold.fresh().0 | self.hold.0 & 0x0f);
     }
 
     pub fn is_leased(&self) -> bool {

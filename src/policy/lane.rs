@@ -34,6 +34,18 @@ impl Lane {
         self.pending.insert(entry);
     }
 
+    pub fn entry(&self, message: MessageId) -> Option<&Entry> {
+        self.pending.get(message).or_else(|| self.dead.get(message))
+    }
+
+    /// Follows a message that was copied forward, if its delivery is still live.
+    pub fn relocate(&mut self, copy: &Entry) {
+        if let Some(entry) = self.pending.get_mut(copy.message).or(self.dead.get_mut(copy.message))
+        {
+            entry.move_to(copy);
+        }
+    }
+
     /// Live work and replay both come through here.
     pub fn apply(&mut self, at: Time, transition: &Transition) {
         match *transition {
@@ -41,7 +53,7 @@ impl Lane {
             Transition::Abandoned { message, cause } => self.bury(message, cause, at),
             Transition::Redriven { message } => {
                 if let Some(entry) = self.dead.remove(message) {
-                    let (wait, hold) = (Wait::Schedule, Hold::default());
+                    let (wait, hold) = (Wait::Schedule, entry.hold.fresh());
                     self.pending.insert(Entry {
                         due: at,
                         since: at,
@@ -83,7 +95,7 @@ impl Lane {
 
     fn bury(&mut self, message: MessageId, cause: Cause, at: Time) {
         if let Some(entry) = self.pending.remove(message) {
-            self.dead.insert(Entry { due: at, cause, hold: Hold::default(), ..entry });
+            self.dead.insert(Entry { due: at, cause, hold: entry.hold.fresh(), ..entry });
         }
     }
 

@@ -13,7 +13,8 @@ mod window;
 
 pub use circuit::Circuit;
 pub use entry::{Entry, Hold};
-pub use lane::Lane;
+pub use lane::{Lane, Posture};
 pub use queue::Queue;
 pub use rules::{Backoff, CircuitRules, Retry, Rules, StatusSet};
 pub use sending::{Answer, Lease, WaitingFor};
+pub use window::Standing;

@@ -105,6 +105,16 @@ impl Queue {
         self.add_chunk(upper[0].message, upper);
     }
 
+    /// Adds entries that are in order, and above all that it holds.
+    pub fn append(&mut self, mut entries: impl Iterator<Item = Entry>) {
+        loop {
+            let chunk: Vec<Entry> = entries.by_ref().take(CHUNK).collect();
+            let Some(first) = chunk.first() else { return };
+            self.len += chunk.len();
+            self.add_chunk(first.message, chunk);
+        }
+    }
+
     fn add_chunk(&mut self, key: MessageId, entries: Vec<Entry>) {
         let entries = Arc::new(entries);
         self.chunks

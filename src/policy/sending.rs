@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::verdict::{self, GONE};
-use super::window::Window;
+use super::window::{Standing, Window};
 use super::{Entry, Hold, Lane, Rules};
 use crate::model::{
     Attempt, Cause, CircuitState, Location, MessageId, Next, Outcome, Time, Transition, Wait,
@@ -33,8 +33,7 @@ impl Flight {
 #[derive(Clone, Copy, Debug)]
 pub struct Lease {
     pub entry: Entry,
-    /// Whether the receiver is known to answer.
-    pub proven: bool,
+    pub standing: Standing,
     number: u64,
 }
 
@@ -117,7 +116,19 @@ impl Lane {
         flight.next_lease += 1;
         flight.leases.insert(entry.message, number);
         flight.probe = probing.then_some(number);
-        Some(Lease { entry, proven: flight.window.proven && !probing, number })
+        Some(Lease {
+            entry,
+            standing: if probing { Standing::Silent } else { flight.window.standing },
+            number,
+        })
+    }
+
+    /// Whether nothing holds back a delivery that was due by `overdue`.
+    pub fn could_send(&mut self, rules: &Rules, overdue: Time, now: Time) -> bool {
+        let is_open = self.gate(rules, overdue).or(self.gate(rules, now)).is_none();
+        is_open
+            && self.in_flight() == 0
+            && self.pending.first_due().is_some_and(|entry| entry.due <= overdue)
     }
 
     /// When `tend` or `lease` will next have something to do, if nothing else happens.
@@ -147,10 +158,15 @@ impl Lane {
         }
     }
 
-    /// Makes a dead letter of a leased delivery that cannot be sent at all.
-    pub fn abandon(&mut self, lease: &Lease, cause: Cause, now: Time) {
+    /// Makes a dead letter of a leased delivery whose blob is unreadable, and says so; but if the
+    /// blob has only moved meanwhile, takes the lease back.
+    pub fn unreadable(&mut self, lease: &Lease, now: Time) -> bool {
+        let Entry { message, blob, .. } = lease.entry;
+        if self.pending.get(message).is_some_and(|entry| entry.blob != blob) {
+            self.release(lease);
+        }
         let current = self.end(lease).is_some();
-        self.decide_if(current, now, Transition::Abandoned { message: lease.entry.message, cause });
+        self.decide_if(current, now, Transition::Abandoned { message, cause: Cause::DAMAGED })
     }
 
     /// Records an attempt, unless its lease has ended. `chance` lies in `0..1`.
@@ -172,10 +188,14 @@ impl Lane {
         let spent = lease.entry.spent.saturating_add(1);
         let next = match outcome {
             Outcome::Delivered => Next::Completed,
-            Outcome::Retryable if spent < rules.retry.attempts => Next::Retry {
-                due: (now + rules.retry.delay(spent, chance)).max(asked.unwrap_or(now)),
-                wait: if asked > Some(now) { Wait::RetryAfter } else { Wait::Backoff },
-            },
+            Outcome::Retryable if spent < rules.retry.attempts => {
+                let backoff = now + rules.retry.delay(spent, chance);
+                // Only a backoff is woken early, and on overload the hold keeps that from being
+                // sooner than the receiver asked.
+                let floor = if verdict::is_overload(cause) { backoff } else { now };
+                let wait = if asked > Some(floor) { Wait::RetryAfter } else { Wait::Backoff };
+                Next::Retry { due: backoff.max(asked.unwrap_or(now)), wait }
+            }
             _ => Next::Failed,
         };
         let attempt = Attempt {
@@ -196,7 +216,8 @@ impl Lane {
         } else if cause == Cause::TIMEOUT || verdict::is_overload(cause) {
             self.flight.window.shrink(lease.number, self.flight.next_lease);
         }
-        self.flight.window.proven = cause.status().is_some();
+        self.flight.window.standing =
+            cause.status().map_or(Standing::Silent, |_| Standing::Answering);
         if let Some(circuit) = rules.circuit.as_ref().filter(|_| counts)
             && let Some(state) = self.posture.circuit.after_failure(circuit, was_probe, now)
         {

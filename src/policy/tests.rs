@@ -160,6 +160,20 @@ fn a_closing_circuit_wakes_each_delivery_once() {
 }
 
 #[test]
+fn a_short_retry_after_does_not_keep_a_delivery_from_being_woken() {
+    let mut rig = Rig::new(6);
+    rig.rules.retry.backoff = Backoff::Listed(vec![Duration::from_secs(3600)]);
+    for _ in 0..5 {
+        let lease = rig.lease().unwrap();
+        rig.settle(&lease, 503, Some(1));
+        rig.wait();
+    }
+    rig.wait();
+    rig.answer(200);
+    assert_eq!(rig.wait(), 0);
+}
+
+#[test]
 fn concurrency_grows_with_successes_and_halves_once_for_one_overload() {
     let mut rig = Rig::new(1000);
     rig.rules.circuit = None;

@@ -3,18 +3,25 @@
 
 const START: u32 = 2;
 
+/// What the last attempt showed. Receivers share scarce things only with their like.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    Unknown,
+    Answering,
+    Silent,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
     size: u32,
-    /// Whether the receiver has answered since the start or the last timeout.
-    pub proven: bool,
+    pub standing: Standing,
     /// Leases below this number were out at the last shrink: one overload shrinks it once.
     shrunk_at: u64,
 }
 
 impl Default for Window {
     fn default() -> Self {
-        Self { size: START, proven: false, shrunk_at: 0 }
+        Self { size: START, standing: Standing::Unknown, shrunk_at: 0 }
     }
 }
 

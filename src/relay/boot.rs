@@ -6,7 +6,8 @@ use std::time::Duration;
 use aws_lc_rs::hmac;
 use parking_lot::{Mutex, RwLock};
 
-use super::{Relay, pump};
+use super::watchdog::Watchdog;
+use super::{Relay, pump, upkeep};
 use crate::config::Config;
 use crate::dispatch::{Context, Registration, Registry};
 use crate::egress::Egress;
@@ -29,14 +30,10 @@ pub struct Setup {
 impl Relay {
     pub async fn boot(setup: Setup) -> anyhow::Result<Self> {
         let Setup { config, storage, metrics, sockets } = setup;
-        let settings = store::Settings {
-            segment_size: config.storage.segment_size,
-            idempotency_window: config.storage.idempotency_window,
-            seed: u64::from_le_bytes(
-                aws_lc_rs::rand::generate(&aws_lc_rs::rand::SystemRandom::new())?.expose(),
-            ),
-        };
-        let Recovered { committer, blobs, mut state, lanes } =
+        let mut seed = [0; 8];
+        aws_lc_rs::rand::fill(&mut seed)?;
+        let settings = store::Settings::new(&config.storage, u64::from_le_bytes(seed));
+        let Recovered { committer, janitor, blobs, keys, space, mut state, lanes } =
             tokio::task::spawn_blocking(move || store::recover(storage, settings)).await??;
         let clock = Clock::resume(state.stamp);
         let (journal, commits) = Journal::start(committer, state.revision, clock.clone())?;
@@ -67,14 +64,18 @@ impl Relay {
             clock,
             journal,
             blobs,
+            space,
+            segment: Default::default(),
             metrics,
         });
         let registry = Registry::start(context.clone(), lanes);
         let pump = spawn_vital("the pump", pump::run(commits, context.clone(), registry.clone()));
-        tokio::spawn(super::monitor::upkeep(context.clone()));
+        let clean_up = upkeep::start(&context, &registry, janitor, keys);
+        let watchdog = Arc::new(Watchdog::default());
+        tokio::spawn(watchdog.clone().run(context.clone(), registry.clone()));
         // A full disk must not keep the relay from starting, and `/ready` tells of it.
         let _ = context.journal.sync().await;
-        Ok(Self { context, registry, key, pump: Mutex::new(Some(pump)) })
+        Ok(Self { context, registry, key, watchdog, tasks: Mutex::new(Some([clean_up, pump])) })
     }
 
     /// Starts no more attempts, and gives those that are out a while to finish. One that does not
@@ -82,24 +83,24 @@ impl Relay {
     pub async fn wind_down(&self) {
         self.context.stopping.cancel();
         // An actor that was just starting attempts has counted them once it answers.
-        self.registry.survey(|_, _| ()).await;
+        self.registry.ask_running(|_, _| ()).await;
         let mut delivering = self.context.delivering.subscribe();
         let _ = tokio::time::timeout(GRACE, delivering.wait_for(|&out| out == 0)).await;
     }
 
     /// Writes all that is queued, and seals the log.
     pub async fn close(&self) {
+        let Some([clean_up, pump]) = self.tasks.lock().take() else { return };
+        // Clean-up can be cut off anywhere, so a long round need not be waited for.
+        let _ = tokio::time::timeout(GRACE, clean_up).await;
         self.context.journal.close();
-        let pump = self.pump.lock().take();
-        if let Some(pump) = pump {
-            let _ = pump.await;
-        }
+        let _ = pump.await;
         self.context.attempt_log.flush().await;
     }
 }
 
 fn ensure(state: &mut State, journal: &Journal, key: String, make: &dyn Fn() -> String) {
-    state.settings.entry(key).or_insert_with_key(|key| {
+    Arc::make_mut(&mut state.settings).entry(key).or_insert_with_key(|key| {
         let value = make();
         journal.set(key.clone(), Some(value.clone()));
         value

@@ -75,7 +75,8 @@ impl Relay {
         id: DeliveryId,
         change: fn(&mut Lane, MessageId, Time) -> bool,
     ) -> Result<(), Rejection> {
-        match self.change(id.destination, move |lane, now| change(lane, id.message, now)).await? {
+        let change = move |lane: &mut Lane, now| change(lane, id.message, now);
+        match self.registry.knows(id.destination) && self.change(id.destination, change).await? {
             true => Ok(()),
             false => Err(Code::NOT_FOUND.because(format!("{id} is not a dead letter"))),
         }

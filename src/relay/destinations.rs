@@ -30,10 +30,11 @@ pub struct DestinationStatus {
 impl Relay {
     pub async fn destination(&self, name: &str) -> Result<DestinationStatus, Rejection> {
         let id = DestinationId::named(name);
-        let catalog = &self.context.catalog;
-        let named = catalog.destination(id);
-        let rules = named.map(|named| &named.rules).or(id.is_url().then_some(&catalog.defaults));
-        let (rules, name) = (rules.cloned(), SmolStr::new(name));
+        let named = self.context.catalog.destination(id);
+        if named.is_none() && !self.registry.knows(id) {
+            return Err(no_such_destination(name));
+        }
+        let (rules, name) = (self.context.rules(id), SmolStr::new(name));
         let look = move |lane: &mut Lane, now: Time| {
             let gate = |rules| lane.gate(rules, now).map(|(reason, _)| reason);
             let status = DestinationStatus {

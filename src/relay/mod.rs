@@ -5,6 +5,8 @@ mod dead_letters;
 mod destinations;
 mod monitor;
 mod pump;
+mod upkeep;
+mod watchdog;
 
 use std::sync::Arc;
 
@@ -28,7 +30,9 @@ pub struct Relay {
     context: Arc<Context>,
     registry: Arc<Registry>,
     key: hmac::Key,
-    pump: parking_lot::Mutex<Option<tokio::task::JoinHandle<()>>>,
+    watchdog: Arc<watchdog::Watchdog>,
+    /// The clean-up and the pump, which end in that order.
+    tasks: parking_lot::Mutex<Option<[tokio::task::JoinHandle<()>; 2]>>,
 }
 
 impl Relay {

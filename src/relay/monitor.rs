@@ -1,16 +1,19 @@
 //! The relay's counts and health, for `/stats`, `/ready` and `/metrics`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 use smol_str::SmolStr;
+use tokio::time::timeout;
 
 use super::Relay;
-use crate::dispatch::Context;
+use crate::ingest::{Code, Rejection};
 use crate::model::DestinationId;
 use crate::store::Refusal;
+
+/// Monitoring matters most when the relay is stuck, so it waits for the relay only this long.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Serialize)]
 pub struct Stats {
@@ -35,23 +38,10 @@ struct Load {
     paused: u32,
 }
 
-pub(super) async fn upkeep(context: Arc<Context>) {
-    loop {
-        tokio::time::sleep(Duration::from_millis(250)).await;
-        let context = context.clone();
-        let chores = tokio::task::spawn_blocking(move || {
-            context.metrics.upkeep();
-            context.clock.stamp();
-            context.blobs.tidy();
-        });
-        let _ = chores.await;
-    }
-}
-
 impl Relay {
     pub async fn stats(&self) -> Stats {
-        // Outcomes linger in the journal for a moment. With a full disk the counts are just older.
-        let _ = self.context.journal.sync().await;
+        // Outcomes linger in the journal for a moment. If it is stuck, the counts are just older.
+        let _ = timeout(PATIENCE, self.context.journal.sync()).await;
         let totals = self.context.state.read().totals;
         let delivering = (*self.context.delivering.borrow() as u64).min(totals.open());
         Stats {
@@ -67,12 +57,16 @@ impl Relay {
         }
     }
 
-    pub fn readiness(&self) -> Result<(), Refusal> {
-        match (self.context.stopping.is_cancelled(), self.context.journal.is_full()) {
-            (true, _) => Err(Refusal::Stopping),
-            (_, true) => Err(Refusal::Full),
-            _ => Ok(()),
+    pub fn readiness(&self) -> Result<(), Rejection> {
+        if self.context.stopping.is_cancelled() {
+            return Err(Refusal::Stopping.into());
         }
+        if self.context.journal.is_full() {
+            return Err(Refusal::Full.into());
+        }
+        let stalled =
+            |why| Err(Code::UNAVAILABLE.because(format!("deliveries have stalled: {why}")));
+        self.watchdog.stall().map_or(Ok(()), stalled)
     }
 
     /// Brings the metrics that are read rather than counted up to date.
@@ -93,7 +87,17 @@ impl Relay {
             ("hookwal_pending", "Deliveries waiting to be sent.", stats.pending),
             ("hookwal_delivering", "Attempts that are out.", stats.delivering),
             ("hookwal_dead_letters", "Dead letters waiting for an operator.", stats.dead_letters),
-            ("hookwal_log_bytes", "The size of the log on disk.", context.blobs.log_size()),
+            ("hookwal_storage_bytes", "What the store takes on disk.", context.space.used()),
+            (
+                "hookwal_disk_free_bytes",
+                "What is free on the store's disk.",
+                context.space.free().unwrap_or(0),
+            ),
+            (
+                "hookwal_stalled",
+                "1 while due work does not move through a fault of the relay.",
+                self.watchdog.stall().is_some().into(),
+            ),
             (
                 "hookwal_storage_full",
                 "1 while messages find no space.",
@@ -102,7 +106,7 @@ impl Relay {
         ] {
             metrics.gauge(name, help, &[]).set(value as f64);
         }
-        for (label, load) in self.loads().await {
+        for (label, load) in timeout(PATIENCE, self.loads()).await.unwrap_or_default() {
             for (name, help, value) in [
                 ("hookwal_destination_pending", "Deliveries not yet ended.", load.pending as f64),
                 ("hookwal_destination_dead_letters", "Dead letters.", load.dead as f64),

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::dispatch::{Context, Registry};
-use crate::model::{DestinationId, Record};
+use crate::model::{Accepted, DestinationId, Record};
 use crate::policy::Entry;
 use crate::store::Commit;
 
@@ -16,34 +16,57 @@ pub async fn run(
     context: Arc<Context>,
     registry: Arc<Registry>,
 ) -> Result<(), String> {
-    let mut arrivals = foldhash::HashMap::<DestinationId, (Vec<Entry>, Option<SmolStr>)>::default();
+    let (mut arrivals, mut copies) = (Sorted::default(), Sorted::default());
     while let Some(mut commit) = commits.recv().await {
         if !commit.records.is_empty() {
             context.metrics.sync_seconds.record(commit.took);
             context.metrics.batch_records.record(commit.records.len() as f64);
-        }
-        {
+            // Held until the actors have their mail, so that a snapshot falls between two commits.
             let mut state = context.state.write();
             for (record, blob) in commit.records.drain(..) {
-                state.apply(&record);
-                let Record::Accepted(accepted) = record else { continue };
-                let uses =
-                    if accepted.not_before.is_some() { 0 } else { accepted.destinations.len() };
-                context.blobs.keep(accepted.id, blob, uses);
-                for &id in &accepted.destinations {
-                    let first = || (Vec::new(), accepted.tenant.clone());
-                    arrivals.entry(id).or_insert_with(first).0.push(Entry::new(&accepted));
+                state.apply(commit.mark, &record);
+                match record {
+                    Record::Accepted(accepted) => {
+                        let uses = if accepted.not_before.is_some() {
+                            0
+                        } else {
+                            accepted.destinations.len()
+                        };
+                        context.blobs.keep(accepted.id, blob, uses);
+                        arrivals.add(&accepted);
+                    }
+                    Record::Moved(moved) => copies.add(&moved),
+                    _ => {}
                 }
             }
+            arrivals.drain(|id, entries, tenant| registry.admit(id, entries, tenant));
+            copies.drain(|id, entries, _| registry.relocate(id, entries));
+            context.space.set_live_deliveries(state.totals.live());
+            let segment = commit.mark.segment;
+            context.segment.send_if_modified(|last| std::mem::replace(last, segment) != segment);
         }
-        for (id, (entries, tenant)) in arrivals.drain() {
-            registry.admit(id, entries, tenant);
-        }
-        arrivals.shrink_to(64);
         commit.answer();
     }
     match context.stopping.is_cancelled() {
         true => Ok(()),
         false => Err("the journal has gone".into()),
+    }
+}
+
+/// One commit's entries by destination, so that each actor gets one message.
+#[derive(Default)]
+struct Sorted(foldhash::HashMap<DestinationId, (Vec<Entry>, Option<SmolStr>)>);
+
+impl Sorted {
+    fn add(&mut self, accepted: &Accepted) {
+        for &id in &accepted.destinations {
+            let first = || (Vec::new(), accepted.tenant.clone());
+            self.0.entry(id).or_insert_with(first).0.push(Entry::new(accepted));
+        }
+    }
+
+    fn drain(&mut self, mut send: impl FnMut(DestinationId, Vec<Entry>, Option<SmolStr>)) {
+        self.0.drain().for_each(|(id, (entries, tenant))| send(id, entries, tenant));
+        self.0.shrink_to(64);
     }
 }

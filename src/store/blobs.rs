@@ -2,19 +2,33 @@
 //! reads the disk and a backlog never fills memory.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::codec;
 use crate::model::{Location, MessageId};
 
 const CACHE_BYTES: usize = 16 << 20;
 /// What an entry takes besides its bytes.
 const OVERHEAD: usize = 384;
+/// Longer than an attempt waits before it reads again.
+const FAILURE_MEMORY: Duration = Duration::from_secs(3);
+const EIO: i32 = rustix::io::Errno::IO.raw_os_error();
 
 pub struct Blobs {
     log: wal::Log,
     cache: Mutex<Cache>,
+    reads: Arc<Mutex<Reads>>,
+}
+
+#[derive(Default)]
+struct Reads {
+    out: usize,
+    succeeded: bool,
+    failed_at: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -38,7 +52,7 @@ pub enum Unreadable {
 
 impl Blobs {
     pub(super) fn new(log: wal::Log) -> Self {
-        Self { log, cache: Mutex::default() }
+        Self { log, cache: Mutex::default(), reads: Arc::default() }
     }
 
     /// Keeps a blob for its first `uses` readers. The oldest go when the budget is spent.
@@ -75,15 +89,35 @@ impl Blobs {
     }
 
     pub async fn read(&self, message: MessageId, location: Location) -> Result<Bytes, Unreadable> {
-        let log = self.log.clone();
-        let Location { segment, offset, len } = location;
-        let blob = wal::BlobRef { segment, offset, len };
-        match tokio::task::spawn_blocking(move || log.read_blob(blob, message.sequence())).await {
+        let (log, reads) = (self.log.clone(), self.reads.clone());
+        let read = move || {
+            reads.lock().out += 1;
+            let result = log.read_blob(codec::blob_ref(location), message.sequence());
+            reads.lock().out -= 1;
+            result
+        };
+        let result = match tokio::task::spawn_blocking(read).await {
             Ok(Ok(bytes)) => Ok(bytes),
+            // A bad sector does not mend, and must not hold its destination up.
+            Ok(Err(wal::Error::Io { cause, .. })) if cause.raw_os_error() == Some(EIO) => {
+                Err(Unreadable::Damaged)
+            }
             Ok(Err(error @ wal::Error::Io { .. })) => Err(Unreadable::ForNow(error.to_string())),
             Ok(Err(_)) => Err(Unreadable::Damaged),
             Err(error) => Err(Unreadable::ForNow(error.to_string())),
+        };
+        match result {
+            Err(Unreadable::ForNow(_)) => self.reads.lock().failed_at = Some(Instant::now()),
+            _ => self.reads.lock().succeeded = true,
         }
+        result
+    }
+
+    /// Whether reads have been failing or hanging since the last call, with none getting through.
+    pub fn is_stuck(&self) -> bool {
+        let mut reads = self.reads.lock();
+        let failing = reads.failed_at.is_some_and(|at| at.elapsed() < FAILURE_MEMORY);
+        !std::mem::take(&mut reads.succeeded) && (failing || reads.out > 0)
     }
 
     /// While deliveries keep up, nobody reads what was just written. Dropping it from the page
@@ -97,10 +131,5 @@ impl Blobs {
         if let Some(since) = since.filter(|_| !spilled && since != end) {
             self.log.uncache(since);
         }
-    }
-
-    /// The bytes that the log takes on disk.
-    pub fn log_size(&self) -> u64 {
-        self.log.size()
     }
 }

@@ -44,3 +44,7 @@ pub fn locate(record: &mut Record, blobs: &mut wal::Blobs) {
         *location = Location { segment, offset, len };
     }
 }
+
+pub fn blob_ref(Location { segment, offset, len }: Location) -> wal::BlobRef {
+    wal::BlobRef { segment, offset, len }
+}

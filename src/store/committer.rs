@@ -2,16 +2,22 @@
 //! ids rise with the log, a key exists only once its message does, and a duplicate is answered no
 //! sooner than its original.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
 use bytes::Bytes;
 use smallvec::SmallVec;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::codec;
 use super::keys::{Keys, Original};
-use crate::model::{Accepted, Destinations, MessageId, Record, Stamp, Time};
+use super::{Mark, Space, codec};
+use crate::model::{Accepted, Destinations, Fingerprint, MessageId, Record, Stamp, Time};
+
+/// The store is not called full for refusing a request larger than this.
+const SMALL: i64 = 64 << 10;
 
 pub type Receipts = SmallVec<[Receipt; 1]>;
-type Reply = oneshot::Sender<Result<Receipts, Refusal>>;
+pub type Reply = oneshot::Sender<Result<Receipts, Refusal>>;
 
 /// A message that has no id yet.
 pub struct Draft {
@@ -31,6 +37,8 @@ pub enum Refusal {
     /// The draft with this index reuses a key with another body.
     KeyReused(usize),
     Full,
+    /// Idempotency keys cannot be checked or stored just now.
+    Busy,
     Stopping,
 }
 
@@ -39,19 +47,25 @@ pub enum Job {
     Accept { drafts: SmallVec<[Draft; 1]>, room: Option<OwnedSemaphorePermit>, reply: Reply },
     /// Never refused: while the disk is full it waits.
     Record(Record, Bytes),
+    /// The janitor's records. They may use the reserve, but are refused rather than kept waiting.
+    Append(Vec<(Record, Bytes)>, Reply),
     /// Answered once all earlier jobs are synced and applied.
     Sync(Reply),
+    /// Ends the active segment.
+    Roll(Reply),
 }
 
 impl Job {
     pub(super) fn size(&self) -> usize {
         const RECORD: usize = 64;
         match self {
-            Self::Accept { drafts, .. } => {
-                drafts.iter().map(|draft| RECORD + draft.blob.len()).sum()
-            }
+            Self::Accept { drafts, .. } => drafts
+                .iter()
+                .map(|draft| RECORD * (1 + draft.accepted.destinations.len()) + draft.blob.len())
+                .sum(),
             Self::Record(_, blob) => RECORD + blob.len(),
-            Self::Sync(_) => 0,
+            Self::Append(records, _) => records.iter().map(|(_, blob)| RECORD + blob.len()).sum(),
+            Self::Sync(_) | Self::Roll(_) => 0,
         }
     }
 }
@@ -59,15 +73,19 @@ impl Job {
 /// A synced batch. Apply its records, then `answer`.
 #[derive(Default)]
 pub struct Commit {
+    pub mark: Mark,
     pub records: Vec<(Record, Bytes)>,
     pub took: std::time::Duration,
-    replies: Vec<(Reply, Result<Receipts, Refusal>)>,
+    /// Whether a write found the disk full.
+    pub was_shed: bool,
+    /// Each with whether it stands or falls with the records that a full disk sheds.
+    replies: Vec<(Reply, Result<Receipts, Refusal>, bool)>,
     room: Vec<OwnedSemaphorePermit>,
 }
 
 impl Commit {
     pub fn answer(self) {
-        for (reply, result) in self.replies {
+        for (reply, result, _) in self.replies {
             // The sender may have gone; its message is stored all the same.
             let _ = reply.send(result);
         }
@@ -78,6 +96,7 @@ pub struct Committer {
     writer: wal::Writer,
     batch: wal::Batch,
     keys: Keys,
+    space: Arc<Space>,
     /// The keys in the batch that is being built.
     staged: foldhash::HashMap<[u8; 16], Original>,
     last_message: MessageId,
@@ -88,12 +107,19 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub(super) fn new(writer: wal::Writer, keys: Keys, last_message: MessageId, tag: u32) -> Self {
+    pub(super) fn new(
+        writer: wal::Writer,
+        keys: Keys,
+        space: Arc<Space>,
+        last_message: MessageId,
+        tag: u32,
+    ) -> Self {
         let (batch, staged, unwritten) = Default::default();
-        Self { writer, batch, keys, staged, last_message, tag, unwritten, full: false }
+        let full = space.room() <= 0;
+        Self { writer, batch, keys, space, staged, last_message, tag, unwritten, full }
     }
 
-    /// Whether the last write found the disk full.
+    /// Whether new messages find no space.
     pub fn is_full(&self) -> bool {
         self.full
     }
@@ -114,40 +140,59 @@ impl Committer {
         commit.records.push((Record::Stamp(stamp), Bytes::new()));
         commit.records.append(&mut self.unwritten);
         self.staged.clear();
+        let mut space = self.recheck();
         for job in jobs {
+            let size = job.size() as i64;
             match job {
+                Job::Accept { reply, .. } if size > space => {
+                    self.space.wanted.fetch_max(size as u64, Relaxed);
+                    self.full |= space < SMALL;
+                    commit.replies.push((reply, Err(Refusal::Full), true));
+                }
                 Job::Accept { drafts, room, reply } => {
+                    space -= size;
                     let receipts = self.stage(drafts, stamp.now, &mut commit.records);
-                    commit.replies.push((reply, receipts));
+                    commit.replies.push((reply, receipts, true));
                     commit.room.extend(room);
                 }
                 Job::Record(record, blob) => commit.records.push((record, blob)),
-                Job::Sync(reply) => commit.replies.push((reply, Ok(Receipts::new()))),
+                Job::Append(records, reply) => {
+                    commit.records.extend(records);
+                    commit.replies.push((reply, Ok(Receipts::new()), true));
+                }
+                Job::Sync(reply) => commit.replies.push((reply, Ok(Receipts::new()), false)),
+                Job::Roll(reply) => {
+                    let rolled = unless_full(self.writer.end_segment())?.ok_or(Refusal::Full);
+                    // So that the state hears of the new segment.
+                    commit.records.push((Record::Stamp(stamp), Bytes::new()));
+                    commit.replies.push((reply, rolled.map(|()| Receipts::new()), true));
+                }
             }
         }
         if commit.records.len() == 1 {
             commit.records.clear();
-            return Ok(commit);
-        }
-        self.full = !self.write(&mut commit.records)?;
-        if self.full {
+        } else if !self.write(&mut commit.records)? {
+            (self.full, commit.was_shed) = (true, true);
             self.shed(&mut commit)?;
         }
+        commit.mark = self.writer.last().into();
         Ok(commit)
     }
 
-    /// Refuses the batch's messages, and tries the rest alone: outcomes are what frees space.
+    /// Refuses what can be refused, and tries the rest alone: outcomes are what frees space.
     fn shed(&mut self, commit: &mut Commit) -> Result<(), wal::Error> {
         let before = commit.records.len();
-        commit
-            .records
-            .retain(|(record, _)| !matches!(record, Record::Accepted(_) | Record::Duplicate));
+        commit.records.retain(|(record, _)| {
+            matches!(record, Record::Stamp(_) | Record::Changed(_) | Record::Set { .. })
+        });
         let kept = commit.records.len();
         if kept == 1 || kept == before || !self.write(&mut commit.records)? {
-            self.unwritten.extend(commit.records.drain(..).skip(1));
+            let records = commit.records.drain(..);
+            self.unwritten
+                .extend(records.filter(|(record, _)| !matches!(record, Record::Stamp(_))));
         }
-        for (_, result) in &mut commit.replies {
-            if self.is_blocked() || result.as_ref().is_ok_and(|receipts| !receipts.is_empty()) {
+        for (_, result, is_shed) in &mut commit.replies {
+            if *is_shed || self.is_blocked() {
                 *result = Err(Refusal::Full);
             }
         }
@@ -163,20 +208,20 @@ impl Committer {
         let start = records.len();
         let mut receipts = Receipts::with_capacity(drafts.len());
         for (index, Draft { mut accepted, blob }) in drafts.into_iter().enumerate() {
-            if let Some(fingerprint) = accepted.fingerprint
-                && let Some(original) = self.original(&fingerprint.key, now)
-            {
-                if original.body != fingerprint.body {
+            match self.original(accepted.fingerprint, index, now) {
+                Ok(None) => {}
+                Ok(Some(Original { message, destinations, .. })) => {
+                    receipts.push(Receipt { message, duplicate: true, destinations });
+                    records.push((Record::Duplicate, Bytes::new()));
+                    continue;
+                }
+                Err(refusal) => {
                     for (key, _) in records.drain(start..).filter_map(|(record, _)| key_of(&record))
                     {
                         self.staged.remove(&key);
                     }
-                    return Err(Refusal::KeyReused(index));
+                    return Err(refusal);
                 }
-                let Original { message, destinations, .. } = original;
-                receipts.push(Receipt { message, duplicate: true, destinations });
-                records.push((Record::Duplicate, Bytes::new()));
-                continue;
             }
             self.last_message = self.last_message.next(now, self.tag);
             accepted.id = self.last_message;
@@ -189,8 +234,22 @@ impl Committer {
         Ok(receipts)
     }
 
-    fn original(&self, key: &[u8; 16], now: Time) -> Option<Original> {
-        self.staged.get(key).cloned().or_else(|| self.keys.get(key, now).ok()?)
+    fn original(
+        &self,
+        fingerprint: Option<Fingerprint>,
+        index: usize,
+        now: Time,
+    ) -> Result<Option<Original>, Refusal> {
+        let Some(Fingerprint { key, body }) = fingerprint else { return Ok(None) };
+        let original = match self.staged.get(&key) {
+            Some(staged) => Some(staged.clone()),
+            None => self.keys.get(&key, now).map_err(|_| Refusal::Busy)?,
+        };
+        match original {
+            Some(original) if original.body != body => Err(Refusal::KeyReused(index)),
+            None if self.keys.is_overfull() => Err(Refusal::Busy),
+            original => Ok(original),
+        }
     }
 
     /// False if the disk is full, and then none of the records is in the log.
@@ -203,11 +262,7 @@ impl Committer {
         }
         let appended = self.writer.append(&self.batch);
         self.batch.clear();
-        let mut blobs = match appended {
-            Ok((_, blobs)) => blobs,
-            Err(wal::Error::Full) => return Ok(false),
-            Err(error) => return Err(error),
-        };
+        let Some((_, mut blobs)) = unless_full(appended)? else { return Ok(false) };
         for (record, _) in records {
             codec::locate(record, &mut blobs);
             if let Record::Accepted(accepted) = record {
@@ -218,10 +273,19 @@ impl Committer {
     }
 
     /// Writes an empty batch, after which damage to the one before cannot pass for a torn write.
-    /// It also finds out when a full disk has room again.
-    pub fn seal(&mut self) -> Result<(), wal::Error> {
-        self.full = !self.write(&mut [])?;
-        Ok(())
+    /// False if there is no room for it.
+    pub fn seal(&mut self) -> Result<bool, wal::Error> {
+        let sealed = self.write(&mut [])?;
+        self.recheck();
+        self.full |= !sealed;
+        Ok(sealed)
+    }
+
+    /// Looks how much space there is for messages, without writing.
+    pub fn recheck(&mut self) -> i64 {
+        let room = self.space.room();
+        self.full = room < (self.space.wanted.load(Relaxed) as i64).clamp(1, SMALL);
+        room
     }
 
     pub fn close(mut self) -> Result<(), wal::Error> {
@@ -233,5 +297,12 @@ fn key_of(record: &Record) -> Option<([u8; 16], Original)> {
     match record {
         Record::Accepted(accepted) => Original::of(accepted),
         _ => None,
+    }
+}
+
+fn unless_full<T>(result: Result<T, wal::Error>) -> Result<Option<T>, wal::Error> {
+    match result {
+        Err(wal::Error::Full) => Ok(None),
+        result => result.map(Some),
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use smallvec::SmallVec;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::committer::Committer;
+use super::committer::{Committer, Reply};
 use super::{Clock, Commit, Draft, Job, Receipts, Refusal};
 use crate::model::{Change, DestinationId, Record, Time, Transition};
 
@@ -52,6 +52,7 @@ impl Journal {
     ) -> std::io::Result<(Self, mpsc::UnboundedReceiver<Commit>)> {
         let shared = Arc::new(Shared::default());
         shared.queue.lock().revision = revision;
+        shared.full.store(committer.is_full(), Relaxed);
         let (commits, receiver) = mpsc::unbounded_channel();
         let journal = Self(shared.clone());
         std::thread::Builder::new().name("journal".into()).spawn(move || {
@@ -82,9 +83,28 @@ impl Journal {
 
     /// Waits until all that was queued before is on disk and applied.
     pub async fn sync(&self) -> Result<(), Refusal> {
+        self.request(Job::Sync, true).await
+    }
+
+    /// As `sync`, but it hurries nothing.
+    pub async fn settled(&self) -> Result<(), Refusal> {
+        self.request(Job::Sync, false).await
+    }
+
+    pub async fn append(&self, records: Vec<(Record, Bytes)>) -> Result<(), Refusal> {
+        self.request(|reply| Job::Append(records, reply), true).await
+    }
+
+    pub async fn roll(&self) -> Result<(), Refusal> {
+        self.request(Job::Roll, true).await
+    }
+
+    async fn request(&self, job: impl FnOnce(Reply) -> Job, urgent: bool) -> Result<(), Refusal> {
         let (reply, answer) = oneshot::channel();
-        self.submit(Job::Sync(reply));
-        self.call();
+        self.submit(job(reply));
+        if urgent {
+            self.call();
+        }
         answer.await.unwrap_or(Err(Refusal::Stopping)).map(drop)
     }
 
@@ -158,8 +178,8 @@ impl Shared {
         loop {
             let closed = self.take(&mut jobs, sealed && !committer.is_full());
             if jobs.is_empty() && (closed || !committer.is_blocked()) {
-                committer.seal()?;
-                sealed = true;
+                committer.recheck();
+                sealed = sealed || committer.seal()?;
                 if closed {
                     return committer.close();
                 }
@@ -167,15 +187,16 @@ impl Shared {
                 let started = Instant::now();
                 let mut commit = committer.commit(jobs.drain(..), clock.stamp())?;
                 commit.took = started.elapsed();
-                sealed &= commit.records.is_empty();
+                // A write that found no room leaves the seal to find out when there is some.
+                sealed &= commit.records.is_empty() && !commit.was_shed;
                 // The receiver goes only when the process does.
                 let _ = commits.send(commit);
             }
             self.blocked.store(committer.is_blocked(), Relaxed);
             if self.full.swap(committer.is_full(), Relaxed) != committer.is_full() {
                 match committer.is_full() {
-                    true => tracing::warn!("the disk is full: new messages get 503"),
-                    false => tracing::info!("the disk has room again"),
+                    true => tracing::warn!("storage is full: new messages get 503"),
+                    false => tracing::info!("storage has room again"),
                 }
             }
         }

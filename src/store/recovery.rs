@@ -1,12 +1,15 @@
-//! Rebuilds the relay's memory from the log.
+//! Rebuilds the relay's memory from the newest usable checkpoint and the log after it.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::checkpoint::{self, Published, Snapshot};
 use super::committer::Committer;
 use super::keys::Keys;
-use super::{Blobs, Error, State, codec};
+use super::{Blobs, Error, Janitor, Space, State, codec};
 use crate::model::{DestinationId, Record};
 use crate::policy::{Entry, Lane};
 
@@ -15,14 +18,38 @@ pub type Lanes = foldhash::HashMap<DestinationId, Box<Lane>>;
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub segment_size: u64,
+    pub max_size: Option<u64>,
+    pub retention: Duration,
     pub idempotency_window: Duration,
+    /// How many idempotency keys stay in memory, and the fewest records between checkpoints.
+    pub memory_keys: usize,
+    pub checkpoint_records: u64,
     /// Random for each start: it salts segments and tags ids.
     pub seed: u64,
 }
 
+impl Settings {
+    pub fn new(config: &crate::config::Storage, seed: u64) -> Self {
+        // Clean-up frees whole segments, and needs several to work with.
+        let largest = config.max_size.map_or(u64::MAX, |max| (max / 8).max(4 << 10));
+        Self {
+            segment_size: config.segment_size.min(largest),
+            max_size: config.max_size,
+            retention: config.retention,
+            idempotency_window: config.idempotency_window,
+            memory_keys: 200_000,
+            checkpoint_records: 200_000,
+            seed,
+        }
+    }
+}
+
 pub struct Recovered {
     pub committer: Committer,
+    pub janitor: Janitor,
     pub blobs: Blobs,
+    pub keys: Keys,
+    pub space: Arc<Space>,
     pub state: State,
     pub lanes: Lanes,
 }
@@ -40,44 +67,142 @@ impl Storage {
 
 pub fn recover(Storage(disk): Storage, settings: Settings) -> Result<Recovered, Error> {
     let options = wal::Options { segment_size: settings.segment_size, seed: settings.seed };
-    let keys =
-        Keys::open(disk.clone(), settings.idempotency_window, 200_000).map_err(Error::Keys)?;
-    let mut recovery = wal::Recovery::begin(disk, options)?;
-    let (mut state, mut lanes) = (State::default(), Lanes::default());
+    let mut recovery = wal::Recovery::begin(disk.clone(), options)?;
+    let log = recovery.log();
+    let keys = Keys::open(disk.clone(), settings.idempotency_window, settings.memory_keys)
+        .map_err(Error::files("open the idempotency keys"))?;
+    let (mut snapshot, checkpoints) =
+        starting_point(&*disk, &mut recovery, &keys, settings.idempotency_window)?;
+    let checkpointed = snapshot.state.progress();
     while let Some(batch) = recovery.next()? {
+        // Only now is the batch before known to be synced. With no room, keys stay in memory.
+        if keys.wants_flush() && keys.flush().is_ok() {
+            let _ = keys.maintain(snapshot.state.stamp.now);
+        }
+        let mark = batch.mark;
         for record in codec::records(batch) {
             let record = record?;
-            state.apply(&record);
-            replay(&mut lanes, &record);
+            snapshot.replay(mark.into(), &record);
             if let Record::Accepted(accepted) = &record {
                 keys.remember(accepted);
             }
         }
     }
-    let blobs = Blobs::new(recovery.log());
+    let Snapshot { state, lanes } = snapshot;
+    if log.segments().first().is_some_and(|oldest| oldest.number > state.released + 1) {
+        return Err(missing(&*disk, state.released + 1));
+    }
     let (writer, torn) = recovery.finish()?;
     if let Some(torn) = torn {
         tracing::warn!("{torn}");
     }
-    let committer = Committer::new(writer, keys, state.last_message, (settings.seed >> 32) as u32);
-    Ok(Recovered { committer, blobs, state, lanes })
+    // Its survivors were carried forward, so it is of no use if a crash kept it from going.
+    log.release_through(state.released)?;
+
+    let space =
+        Arc::new(Space::new(log.clone(), keys.clone(), settings.max_size, settings.segment_size));
+    space.set_live_deliveries(state.totals.live());
+    space.checkpoints.store(checkpoints.iter().map(|kept| kept.size).sum(), Relaxed);
+    let tag = (settings.seed >> 32) as u32;
+    let last_message = state.last_message.max(keys.covered());
+    let committer = Committer::new(writer, keys.clone(), space.clone(), last_message, tag);
+    let janitor = Janitor {
+        disk,
+        log: log.clone(),
+        keys: keys.clone(),
+        space: space.clone(),
+        retention: settings.retention,
+        checkpoint_records: settings.checkpoint_records,
+        checkpoints,
+        checkpointed,
+        fruitless: None,
+    };
+    Ok(Recovered { committer, janitor, blobs: Blobs::new(log), keys, space, state, lanes })
 }
 
-fn replay(lanes: &mut Lanes, record: &Record) {
-    match record {
-        Record::Accepted(accepted) => {
-            for &destination in &accepted.destinations {
-                let lane = lanes.entry(destination).or_default();
-                lane.admit(Entry::new(accepted), accepted.tenant.clone());
+/// Loads the newest checkpoint that matches the log, and moves replay to just after it. Also gives
+/// that checkpoint and the one before.
+fn starting_point(
+    disk: &dyn wal::Disk,
+    recovery: &mut wal::Recovery,
+    keys: &Keys,
+    window: Duration,
+) -> Result<(Snapshot, Vec<Published>), Error> {
+    let names = checkpoint::list(disk).map_err(Error::files("list the checkpoints"))?;
+    for (index, name) in names.iter().enumerate() {
+        let loaded = checkpoint::Reader::open(disk, name).and_then(|reader| {
+            let (published, covered) = (reader.published.clone(), reader.header.keys_covered);
+            Ok((reader.load()?, published, covered))
+        });
+        let path = disk.path().join(name);
+        match loaded {
+            Ok((snapshot, published, covered))
+                if recovery.start_after(snapshot.state.mark.into())? =>
+            {
+                if keys.covered() < covered
+                    && snapshot.state.stamp.now < covered.accepted_at() + window
+                {
+                    tracing::warn!(
+                        "files of idempotency keys are missing: repeats may be delivered"
+                    );
+                }
+                let older =
+                    names.get(index + 1).and_then(|name| checkpoint::Reader::open(disk, name).ok());
+                return Ok((
+                    snapshot,
+                    [published].into_iter().chain(older.map(|older| older.published)).collect(),
+                ));
             }
-        }
-        Record::Changed(change) => {
-            let lane = lanes.entry(change.destination).or_default();
-            if change.revision > lane.posture.revision {
-                lane.apply(change.at, &change.transition);
-                lane.posture.revision = change.revision;
+            Ok(_) => tracing::warn!("not using {}: it does not match the log", path.display()),
+            Err(cause) if cause.kind() == ErrorKind::Unsupported => {
+                return Err(Error::Newer { path, cause });
             }
+            Err(cause) => tracing::warn!("not using {}: {cause}", path.display()),
         }
-        Record::Stamp(_) | Record::Duplicate | Record::Set { .. } => {}
+    }
+    // Without a checkpoint, only the whole log will do.
+    match recovery.log().segments().first() {
+        Some(oldest) if oldest.number > 1 && !names.is_empty() => Err(Error::NoCheckpoint),
+        Some(oldest) if oldest.number > 1 => Err(missing(disk, oldest.number - 1)),
+        None if !names.is_empty() => Err(missing(disk, 1)),
+        _ => Ok(Default::default()),
+    }
+}
+
+fn missing(disk: &dyn wal::Disk, segment: u32) -> Error {
+    wal::Error::Missing { file: disk.path().join(wal::Segment::file_name(segment)) }.into()
+}
+
+impl Snapshot {
+    /// Applies a record of the batch at `mark`, as the running relay did.
+    pub fn replay(&mut self, mark: super::Mark, record: &Record) {
+        self.state.apply(mark, record);
+        match record {
+            Record::Accepted(accepted) => {
+                for &destination in &accepted.destinations {
+                    let lane = self.lanes.entry(destination).or_default();
+                    lane.admit(Entry::new(accepted), accepted.tenant.clone());
+                }
+            }
+            Record::Moved(moved) => {
+                for destination in &moved.destinations {
+                    if let Some(lane) = self.lanes.get_mut(destination) {
+                        lane.relocate(&Entry::new(moved));
+                    }
+                }
+            }
+            Record::Changed(change) => {
+                let lane = self.lanes.entry(change.destination).or_default();
+                if change.revision > lane.posture.revision {
+                    lane.apply(change.at, &change.transition);
+                    lane.posture.revision = change.revision;
+                }
+            }
+            Record::Stamp(_)
+            | Record::Duplicate
+            | Record::Set { .. }
+            | Record::Recalled(_)
+            | Record::Released { .. } => {}
+        }
     }
 }

@@ -1,18 +1,63 @@
 //! What the log says that belongs to no one destination.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{MessageId, Next, Record, Stamp, Transition};
+use crate::model::{MessageId, Next, Record, Stamp, Time, Transition};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
     pub totals: Totals,
-    pub settings: BTreeMap<String, String>,
+    /// A checkpoint stores these one by one, as there can be very many.
+    #[serde(skip)]
+    pub settings: Arc<BTreeMap<String, String>>,
     pub stamp: Stamp,
     pub last_message: MessageId,
     pub revision: u64,
+    /// The last batch that had records, and the records ever.
+    pub mark: Mark,
+    pub records: u64,
+    pub released: u32,
+    /// When each segment that is still needed was last written.
+    segments: BTreeMap<u32, Time>,
+    /// When the segment of `mark` began, and the finished count then.
+    segment_began: (Time, u64),
+}
+
+/// Names one batch of the log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub segment: u32,
+    pub offset: u32,
+    pub sequence: u64,
+    pub checksum: u32,
+}
+
+impl From<wal::Mark> for Mark {
+    fn from(wal::Mark { segment, offset, sequence, checksum }: wal::Mark) -> Self {
+        Self { segment, offset, sequence, checksum }
+    }
+}
+
+impl From<Mark> for wal::Mark {
+    fn from(Mark { segment, offset, sequence, checksum }: Mark) -> Self {
+        Self { segment, offset, sequence, checksum }
+    }
+}
+
+/// The few figures by which the janitor decides whether there is work.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub records: u64,
+    pub live: u64,
+    /// Deliveries and unrouted messages that are only history now.
+    pub finished: u64,
+    pub finished_in_segment: u64,
+    pub segment: u32,
+    pub segment_began: Time,
+    pub oldest_segment_ended: Time,
 }
 
 /// Counts since the store was made, but for `dead_letters`, which is the present number.
@@ -31,7 +76,16 @@ pub struct Totals {
 impl Totals {
     /// The deliveries that are pending or out.
     pub fn open(&self) -> u64 {
-        self.deliveries.saturating_sub(self.completed + self.cancelled + self.dead_letters)
+        self.live().saturating_sub(self.dead_letters)
+    }
+
+    /// The deliveries that memory holds: those, and the dead letters.
+    pub fn live(&self) -> u64 {
+        self.deliveries.saturating_sub(self.completed + self.cancelled)
+    }
+
+    fn finished(&self) -> u64 {
+        self.completed + self.cancelled + self.unrouted
     }
 
     fn count(&mut self, transition: &Transition) {
@@ -58,9 +112,38 @@ impl Totals {
 }
 
 impl State {
-    pub fn apply(&mut self, record: &Record) {
+    pub fn progress(&self) -> Progress {
+        Progress {
+            records: self.records,
+            live: self.totals.live(),
+            finished: self.totals.finished(),
+            finished_in_segment: self.totals.finished() - self.segment_began.1,
+            segment: self.mark.segment,
+            segment_began: self.segment_began.0,
+            oldest_segment_ended: self.segment_ended(self.released + 1),
+        }
+    }
+
+    pub fn segment_ended(&self, segment: u32) -> Time {
+        self.segments.get(&segment).copied().unwrap_or_default()
+    }
+
+    /// Applies a record of the batch at `mark`.
+    pub fn apply(&mut self, mark: Mark, record: &Record) {
+        self.records += 1;
         match record {
-            Record::Stamp(stamp) => self.stamp = *stamp,
+            Record::Stamp(stamp) => {
+                if mark.segment != self.mark.segment {
+                    self.segment_began = (stamp.now, self.totals.finished());
+                }
+                self.segments.insert(mark.segment, stamp.now);
+                (self.stamp, self.mark) = (*stamp, mark);
+            }
+            Record::Released { through } => {
+                self.released = self.released.max(*through);
+                self.segments = self.segments.split_off(&(self.released + 1));
+            }
+            Record::Moved(_) | Record::Recalled(_) => {}
             Record::Accepted(accepted) => {
                 self.last_message = accepted.id;
                 self.totals.accepted += 1;
@@ -73,9 +156,9 @@ impl State {
                 self.totals.count(&change.transition);
             }
             Record::Set { key, value: Some(value) } => {
-                self.settings.insert(key.clone(), value.clone());
+                Arc::make_mut(&mut self.settings).insert(key.clone(), value.clone());
             }
-            Record::Set { key, value: None } => drop(self.settings.remove(key)),
+            Record::Set { key, value: None } => drop(Arc::make_mut(&mut self.settings).remove(key)),
         }
     }
 }

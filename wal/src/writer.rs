@@ -68,6 +68,18 @@ impl Writer {
         self.last
     }
 
+    /// Makes the next batch begin a new segment. Without a descriptor for one, that is `Full`.
+    pub fn end_segment(&mut self) -> Result<()> {
+        self.log.check_health()?;
+        if self.position == HEADER_LEN {
+            return Ok(());
+        }
+        let rolled = self.roll();
+        let no_room =
+            |error: Error| if error.is_out_of_descriptors() { Error::Full } else { error };
+        self.log.poison_on_error(rolled.map_err(no_room))
+    }
+
     /// Cuts off the zeros after the last batch. It needs no sync: they mean nothing.
     pub fn trim(&mut self) -> Result<()> {
         if std::mem::take(&mut self.zeroed) > self.position.into() {

@@ -1,0 +1,38 @@
+use std::io;
+use std::path::PathBuf;
+
+use super::Refusal;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Log(#[from] wal::Error),
+    #[error(
+        "segment {segment} holds a record at offset {offset} that this version does not know: \
+         a newer Hookwal wrote it, so start that one; nothing was changed"
+    )]
+    UnknownRecord { segment: u32, offset: u32 },
+    #[error("a newer Hookwal wrote {}, so start that one: {cause}", .path.display())]
+    Newer { path: PathBuf, cause: io::Error },
+    #[error(
+        "no checkpoint is usable, and the log alone does not reach back far enough; \
+         restore a backup, or run `hookwal wal repair`"
+    )]
+    NoCheckpoint,
+    #[error("cannot {action}: {cause}")]
+    Files { action: &'static str, cause: io::Error },
+    #[error("the journal has no space, or is stopping")]
+    Refused,
+}
+
+impl Error {
+    pub(super) fn files(action: &'static str) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Files { action, cause }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(_: Refusal) -> Self {
+        Self::Refused
+    }
+}

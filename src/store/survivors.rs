@@ -1,0 +1,92 @@
+//! What is still needed of old segments, and the records that carry it forward.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use super::{Error, Lanes, codec};
+use crate::model::{Change, DestinationId, Location, MessageId, Record, Time, Transition};
+use crate::policy::Entry;
+
+/// About what a record and a blob's frame take beside the blob.
+const OVERHEAD: u64 = 80;
+
+pub struct Survivors<'a> {
+    lanes: &'a Lanes,
+    /// The bytes that live deliveries hold in each segment.
+    bytes: BTreeMap<u32, u64>,
+    /// No attempt of a live delivery was made before this.
+    attempts_since: Time,
+}
+
+impl<'a> Survivors<'a> {
+    pub fn of(lanes: &'a Lanes) -> Self {
+        let mut survivors = Self { lanes, bytes: BTreeMap::new(), attempts_since: Time::NEVER };
+        for entry in lanes.values().flat_map(|lane| lane.pending.iter().chain(lane.dead.iter())) {
+            // Deliveries that share a blob share its cost.
+            let share = u64::from(entry.blob.len) + OVERHEAD;
+            *survivors.bytes.entry(entry.blob.segment).or_default() +=
+                share / u64::from(entry.hold.sharers());
+            if entry.attempts > 0 {
+                survivors.attempts_since =
+                    survivors.attempts_since.min(entry.message.accepted_at());
+            }
+        }
+        survivors
+    }
+
+    pub fn bytes_in(&self, segment: u32) -> u64 {
+        self.bytes.get(&segment).copied().unwrap_or(0)
+    }
+
+    fn entry(&self, destination: DestinationId, message: MessageId) -> Option<&Entry> {
+        self.lanes.get(&destination)?.entry(message)
+    }
+
+    /// Gives `carry` a copy of each record in the segment that a live delivery needs: its message,
+    /// and its attempts, so that a dead letter keeps its history. The segment ends at `until`.
+    pub fn copy(
+        &self,
+        log: &wal::Log,
+        (segment, until): (u32, Time),
+        mut carry: impl FnMut(Record, Bytes) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if !self.bytes.contains_key(&segment) && until < self.attempts_since {
+            return Ok(());
+        }
+        let mut scan = log.scan(segment)?;
+        while let Some(batch) = scan.next()? {
+            for record in codec::records(batch) {
+                let Some(mut copy) = self.copy_of(record?) else { continue };
+                let mut blob = Bytes::new();
+                if let Some((message, location)) = copy.blob_mut() {
+                    blob = match log.read_blob(codec::blob_ref(*location), message.sequence()) {
+                        // An empty blob is no payload, so the damage shows when it is to be sent.
+                        Err(wal::Error::BadBlob | wal::Error::Erased) => Bytes::new(),
+                        read => read?,
+                    };
+                    *location = Location { len: blob.len() as u32, ..Location::default() };
+                }
+                carry(copy, blob)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_of(&self, record: Record) -> Option<Record> {
+        match record {
+            Record::Accepted(mut accepted) | Record::Moved(mut accepted) => {
+                let (id, blob) = (accepted.id, accepted.blob);
+                let points_here = |entry: &Entry| entry.blob == blob;
+                accepted.destinations.retain(|&mut to| self.entry(to, id).is_some_and(points_here));
+                (!accepted.destinations.is_empty()).then_some(Record::Moved(accepted))
+            }
+            Record::Changed(change) | Record::Recalled(change) => {
+                let Change { destination, ref transition, .. } = change;
+                let Transition::Attempted(attempt) = transition else { return None };
+                self.entry(destination, attempt.message).map(|_| Record::Recalled(change))
+            }
+            _ => None,
+        }
+    }
+}
