@@ -48,6 +48,10 @@ impl Bodies {
         self.tails.iter().map(|tail| STAMP_LEN + tail.len())
     }
 
+    pub fn mean_length(&self) -> usize {
+        self.lengths().sum::<usize>() / self.tails.len()
+    }
+
     /// A body, in the two pieces that make it up.
     pub fn get(&self, number: usize) -> ([u8; STAMP_LEN], &[u8]) {
         let mut stamp = [b'0'; STAMP_LEN];

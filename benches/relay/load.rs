@@ -1,12 +1,12 @@
 //! The senders.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Buf;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -25,23 +25,29 @@ pub struct Entrance {
     pub path: String,
     /// Whole lines, each with its CRLF.
     pub headers: String,
-    pub before_body: String,
+    /// Messages take these in turn.
+    pub before_body: Vec<String>,
     pub after_body: &'static str,
+    /// With a length, each request is a JSON array of that many messages.
+    pub array: Option<usize>,
 }
 
 impl Entrance {
     pub fn bare(address: SocketAddr, path: &str) -> Self {
-        let (headers, before_body) = Default::default();
-        Self { address, path: path.to_owned(), headers, before_body, after_body: "" }
+        let (path, headers, before_body) = (path.to_owned(), String::new(), vec![String::new()]);
+        Self { address, path, headers, before_body, after_body: "", array: None }
     }
 
-    /// All of a request that comes before a body of this length.
-    fn lead(&self, body_length: usize) -> String {
-        let Self { address, path, headers, before_body, after_body } = self;
-        let length = before_body.len() + body_length + after_body.len();
+    pub fn in_arrays(self, length: usize) -> Self {
+        Self { array: Some(length), ..self }
+    }
+
+    /// All of a request that comes before the value of its Content-Length.
+    fn lead(&self) -> String {
+        let Self { address, path, headers, .. } = self;
         format!(
             "POST {path} HTTP/1.1\r\nhost: {address}\r\ncontent-type: application/json\r\n\
-             content-length: {length}\r\n{headers}\r\n{before_body}"
+             {headers}content-length: "
         )
     }
 }
@@ -50,6 +56,8 @@ impl Entrance {
 pub enum Rate {
     /// Closed loop: each sender sends again once it has its answer.
     Flat,
+    /// The same, until this many messages are sent.
+    Count(usize),
     /// Open loop: at each beat the longest-idle sender sends. If all are busy, that is lateness.
     PerSecond(u32),
 }
@@ -62,7 +70,8 @@ pub struct Load {
 
 struct Shared {
     entrance: Entrance,
-    leads: Vec<String>,
+    lead: String,
+    unsent: Cell<usize>,
     bodies: Rc<Bodies>,
     ledger: Rc<RefCell<Ledger>>,
     pace: Option<Pace>,
@@ -82,11 +91,12 @@ impl Load {
         for _ in 0..senders {
             connections.push(Connection::open(entrance.address).await?);
         }
-        let leads = bodies.lengths().map(|length| entrance.lead(length)).collect();
-        let pace = match rate {
-            Rate::Flat => None,
-            Rate::PerSecond(rate) => Some(Pace::starting_now(rate)),
+        let (pace, unsent) = match rate {
+            Rate::Flat => (None, usize::MAX),
+            Rate::Count(count) => (None, count),
+            Rate::PerSecond(rate) => (Some(Pace::starting_now(rate)), usize::MAX),
         };
+        let (lead, unsent) = (entrance.lead(), Cell::new(unsent));
         let beats = Arc::new(Semaphore::new(0));
         let mut tasks = JoinSet::new();
         if let Some(pace) = pace {
@@ -98,7 +108,7 @@ impl Load {
                 })
             });
         }
-        let shared = Rc::new(Shared { entrance, leads, bodies, ledger, pace, beats });
+        let shared = Rc::new(Shared { entrance, lead, unsent, bodies, ledger, pace, beats });
         for connection in connections {
             tasks.spawn_local(send_until_stopped(connection, shared.clone()));
         }
@@ -111,15 +121,23 @@ impl Load {
     }
 
     /// Sends no more, and waits for the answers still due.
-    pub async fn stop(mut self) -> Result<()> {
+    pub async fn stop(self) -> Result<()> {
         self.shared.beats.close();
-        while let Some(result) = timeout(LAST_ANSWER, self.tasks.join_next())
-            .await
-            .with_context(|| format!("a request got no answer in {LAST_ANSWER:?}"))?
-        {
-            result??;
+        self.finish().await
+    }
+
+    /// Waits until a load with a count has sent it, and has its answers.
+    pub async fn finish(mut self) -> Result<()> {
+        loop {
+            let unsent = self.shared.unsent.get();
+            match timeout(LAST_ANSWER, self.tasks.join_next()).await {
+                Ok(Some(result)) => result??,
+                Ok(None) => return Ok(()),
+                Err(_) => {
+                    ensure!(self.shared.unsent.get() < unsent, "no answer in {LAST_ANSWER:?}")
+                }
+            }
         }
-        Ok(())
     }
 }
 
@@ -130,25 +148,52 @@ impl Drop for Load {
 }
 
 async fn send_until_stopped(mut connection: Connection, shared: Rc<Shared>) -> Result<()> {
-    let Shared { entrance, leads, bodies, ledger, pace, beats } = &*shared;
-    while !beats.is_closed() {
+    let Shared { entrance, lead, unsent, bodies, ledger, pace, beats } = &*shared;
+    let (open, close) = if entrance.array.is_some() { ("[", "]") } else { ("", "") };
+    let (mut head, mut front, mut numbers) = (Vec::new(), Vec::new(), Vec::new());
+    let end = [entrance.after_body, close].concat();
+    while !beats.is_closed() && unsent.get() > 0 {
         if pace.is_some() {
             let Ok(beat) = beats.acquire().await else { break };
             beat.forget();
         }
-        let number = ledger.borrow_mut().sending(|number| pace.map(|pace| pace.due(number)));
-        let (stamp, tail) = bodies.get(number);
-        let lead = leads[number % leads.len()].as_bytes();
-        let request = lead.chain(&stamp[..]).chain(tail).chain(entrance.after_body.as_bytes());
+        let count = entrance.array.unwrap_or(1).min(unsent.get());
+        unsent.set(unsent.get() - count);
+        let due = |number| pace.map(|pace| pace.due(number));
+        numbers.clear();
+        numbers.extend((0..count).map(|_| ledger.borrow_mut().sending(due)));
+
+        // The last tail is not copied, so a single body costs the same whatever its size.
+        let mut tail: &[u8] = &[];
+        refill(&mut front, &[open]);
+        for &number in &numbers {
+            if !tail.is_empty() {
+                for piece in [tail, entrance.after_body.as_bytes(), b","] {
+                    front.extend_from_slice(piece);
+                }
+            }
+            let stamp;
+            (stamp, tail) = bodies.get(number);
+            front.extend(entrance.before_body[number % entrance.before_body.len()].as_bytes());
+            front.extend(stamp);
+        }
+        let length = front.len() + tail.len() + end.len();
+        refill(&mut head, &[lead, itoa::Buffer::new().format(length), "\r\n\r\n"]);
+        let request = head.as_slice().chain(&front[..]).chain(tail).chain(end.as_bytes());
         if connection.send(request).await
             && connection.receive(|answer| answer.is_success()).await? == Some(true)
         {
-            ledger.borrow_mut().accepted(number);
+            numbers.iter().for_each(|&number| ledger.borrow_mut().accepted(number));
         } else {
-            ledger.borrow_mut().counts.refused += 1;
+            ledger.borrow_mut().counts.refused += count as u64;
             // A server that refuses a request may close its connection too.
             connection = Connection::open(entrance.address).await?;
         }
     }
     Ok(())
+}
+
+fn refill(buffer: &mut Vec<u8>, pieces: &[&str]) {
+    buffer.clear();
+    pieces.iter().for_each(|piece| buffer.extend(piece.as_bytes()));
 }

@@ -2,10 +2,15 @@
 //!
 //! A `scenario` is made of `trial`s. A trial starts one `subject` on a core of its own, and runs
 //! the `load` and the `receiver` on another, with a `ledger` of every message between them.
+//!
+//! Other scenarios are put together from a `relay` with any config, a `flow` for each kind of
+//! traffic, an `Entrance` that gives requests their shape, and `compare` for a ratio.
 
 mod bodies;
+mod compare;
 mod cores;
 mod disk;
+mod flow;
 mod ledger;
 mod load;
 mod nginx;
@@ -17,6 +22,7 @@ mod relay;
 mod report;
 mod scenario;
 mod subject;
+mod tarpit;
 mod trial;
 mod wire;
 

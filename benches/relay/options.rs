@@ -14,12 +14,15 @@ use crate::subject::Subject;
 #[derive(Parser)]
 #[command(bin_name = "benches/run")]
 pub struct Options {
-    /// What to measure [default: all; with --only, throughput]
+    /// What to measure [default: throughput and latency; with --only, throughput]
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<Scenario>,
-    /// Length of each measured window
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u64).range(1..=86_400))]
-    seconds: u64,
+    /// Length of each measured window [default: 5; backlog and hanging, 2; sustained, 300 in all]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=86_400))]
+    seconds: Option<u64>,
+    /// Shrink counts and sizes by this factor, for a trial run; the targets stay as they are
+    #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = scale)]
+    pub scale: f64,
     /// How often each subject is measured; tables show medians [default: 3; with --only, 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
     rounds: Option<u16>,
@@ -46,7 +49,7 @@ pub struct Options {
 impl Options {
     pub fn scenarios(&self) -> &[Scenario] {
         match (self.scenarios.as_slice(), self.only.as_slice()) {
-            ([], []) => Scenario::value_variants(),
+            ([], []) => &[Scenario::Throughput, Scenario::Latency],
             ([], _) => &[Scenario::Throughput],
             (chosen, _) => chosen,
         }
@@ -61,6 +64,19 @@ impl Options {
     }
 
     pub fn window(&self) -> Duration {
-        Duration::from_secs(self.seconds)
+        self.window_or(5)
     }
+
+    pub fn window_or(&self, seconds: u64) -> Duration {
+        Duration::from_secs(self.seconds.unwrap_or(seconds))
+    }
+
+    pub fn scaled(&self, full: usize) -> usize {
+        (full as f64 * self.scale).ceil() as usize
+    }
+}
+
+fn scale(text: &str) -> Result<f64, &'static str> {
+    let factor = text.parse().ok().filter(|&factor| factor > 0.0 && factor <= 1.0);
+    factor.ok_or("expected a number above 0 and at most 1, such as 0.01")
 }

@@ -4,9 +4,11 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
@@ -17,7 +19,7 @@ const TICK: Duration = Duration::from_millis(10);
 pub struct Process {
     child: Child,
     /// The working directory. It is removed after the process has ended.
-    scratch: TempDir,
+    pub scratch: Rc<TempDir>,
 }
 
 impl Process {
@@ -28,9 +30,9 @@ impl Process {
     }
 
     /// Output goes to real files, so that a subject pays for what it logs.
-    pub fn spawn(command: &mut Command, scratch: TempDir) -> Result<Self> {
+    pub fn spawn(command: &mut Command, scratch: Rc<TempDir>) -> Result<Self> {
         let child = command
-            .current_dir(&scratch)
+            .current_dir(scratch.path())
             .stdin(Stdio::null())
             .stdout(File::create(scratch.path().join("stdout"))?)
             .stderr(File::create(scratch.path().join("stderr"))?)
@@ -52,6 +54,17 @@ impl Process {
             Some(status) => bail!("the process ended ({status}):\n{}", self.stderr()),
             None => Ok(()),
         }
+    }
+
+    pub async fn end(&mut self, signal: Signal) -> Result<()> {
+        self.ensure_running()?;
+        kill_process(Pid::from_child(&self.child), signal)?;
+        let start = Instant::now();
+        while self.child.try_wait()?.is_none() {
+            ensure!(start.elapsed() < START_UP, "it did not end in {START_UP:?}");
+            sleep(Duration::from_millis(5)).await;
+        }
+        Ok(())
     }
 
     /// Polls until `probe` finds `what` it looks for.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use standardwebhooks::{HEADER_WEBHOOK_SIGNATURE, Webhook};
 use tokio::net::{TcpListener, TcpSocket};
@@ -38,9 +38,7 @@ impl Receiver {
         bodies: Rc<Bodies>,
         ledger: Rc<RefCell<Ledger>>,
     ) -> Result<Self> {
-        let socket = TcpSocket::new_v4()?;
-        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-        let listener = socket.listen(4096)?;
+        let listener = listen()?;
         let address = listener.local_addr()?;
         let verifier = secret.map(Webhook::new).transpose()?;
         let mut task = JoinSet::new();
@@ -48,10 +46,15 @@ impl Receiver {
         Ok(Self { address, task })
     }
 
-    /// Resolves only if the receiver cannot go on.
-    pub async fn failure(&mut self) -> Result<()> {
-        self.task.join_next().await.context("the receiver is not running")??
+    pub fn ensure_running(&mut self) -> Result<()> {
+        self.task.try_join_next().unwrap_or(Ok(Ok(())))?
     }
+}
+
+pub fn listen() -> Result<TcpListener> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    Ok(socket.listen(4096)?)
 }
 
 async fn accept(listener: TcpListener, checks: Rc<Checks>) -> Result<()> {

@@ -1,71 +1,118 @@
-//! The `hookwal` binary with default settings, one source and one destination.
+//! The `hookwal` binary: its config, its entrances, admin calls and restarts.
 
 use std::fs;
 use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
+use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::load::Entrance;
 use crate::process::Process;
 use crate::trial::Bench;
-use crate::wire::Connection;
+use crate::wire::{Connection, Message};
 
 pub const SECRET: &str = "whsec_YmVuY2htYXJrLXNpZ25pbmcta2V5LTMyLWJ5dGVzISE=";
-const SOURCE: &str = "bench";
-const DESTINATION: &str = "receiver";
+/// The name of the route that most scenarios have.
+pub const MAIN: &str = "bench";
+
+/// Config for a destination. More of its keys may follow.
+pub fn destination(name: &str, receiver: SocketAddr) -> String {
+    format!("[destinations.{name}]\nurl = 'http://{receiver}/{name}'\n")
+}
+
+/// Config for a source, and a destination of the same name that signs with `SECRET`.
+pub fn route(name: &str, receiver: SocketAddr) -> String {
+    let destination = destination(name, receiver);
+    format!(
+        "[sources.{name}]\nverify = 'none'\n\
+         {destination}sources = ['{name}']\nsecrets = ['{SECRET}']\n"
+    )
+}
 
 pub struct Relay {
     pub process: Process,
+    /// From the start of the process to its first 200 from `/ready`.
+    pub start_up: Duration,
     address: SocketAddr,
     token: String,
 }
 
 impl Relay {
-    pub async fn start(bench: &Bench, receiver: SocketAddr) -> Result<Self> {
+    pub async fn start(bench: &Bench, config: &str) -> Result<Self> {
+        let scratch = bench.scratch()?;
+        fs::write(scratch.path().join("hookwal.toml"), config)?;
+        Self::launch(bench, scratch).await
+    }
+
+    async fn launch(bench: &Bench, scratch: Rc<TempDir>) -> Result<Self> {
         let binary = &bench.options.binary;
         let binary = fs::canonicalize(binary)
             .with_context(|| format!("cannot find --binary {}", binary.display()))?;
-        let scratch = bench.scratch()?;
-        fs::write(scratch.path().join("hookwal.toml"), config(receiver))?;
         let token: String = (0..40).map(|_| fastrand::alphanumeric()).collect();
 
         let mut command = Process::command(bench.cores.subject, binary);
         command.args(["serve", "--config", "hookwal.toml", "--data-dir", "data"]);
         command.args(["--listen", "127.0.0.1:0"]).env("HOOKWAL_TOKEN", &token);
+        let start = Instant::now();
         let mut process = Process::spawn(&mut command, scratch)?;
         let announced = async |process: &Process| announced_address(&process.stderr());
         let address = process.wait_for("`listening on` line", announced).await?;
-        process.wait_for("200 from /ready", async |_| ready(address).await).await?;
-        Ok(Self { process, address, token })
+        let ready = async |_: &Process| call(address, &token, "GET", "/ready", "").await.ok();
+        process.wait_for("200 from /ready", ready).await?;
+        Ok(Self { process, start_up: start.elapsed(), address, token })
+    }
+
+    /// Ends it with `signal`, starts it on the same data, and gives the time that the start took.
+    pub async fn restart(&mut self, bench: &Bench, signal: Signal) -> Result<Duration> {
+        self.process.end(signal).await?;
+        *self = Self::launch(bench, self.process.scratch.clone()).await?;
+        Ok(self.start_up)
+    }
+
+    /// Replaces the config that the next start reads.
+    pub fn configure(&self, config: &str) -> Result<()> {
+        Ok(fs::write(self.process.scratch.path().join("hookwal.toml"), config)?)
+    }
+
+    /// Fails unless the answer is a 2xx. An empty one gives `null`.
+    pub async fn admin(&self, method: &str, path: &str, json: &str) -> Result<Value> {
+        call(self.address, &self.token, method, path, json).await
+    }
+
+    pub async fn operate(&self, destination: &str, action: &str) -> Result<Value> {
+        self.admin("POST", &format!("/destinations/{destination}/{action}"), "").await
+    }
+
+    /// The bytes in the data folder. A file may go while they are counted.
+    pub fn folder_size(&self) -> Result<u64> {
+        let files = fs::read_dir(self.process.scratch.path().join("data"))?;
+        Ok(files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum())
     }
 
     /// `/in/SOURCE`
-    pub fn inbound(&self) -> Entrance {
-        Entrance::bare(self.address, &format!("/in/{SOURCE}"))
+    pub fn inbound(&self, source: &str) -> Entrance {
+        Entrance::bare(self.address, &format!("/in/{source}"))
     }
 
-    /// `/relay`
-    pub fn envelope(&self) -> Entrance {
+    /// `/relay`, naming these destinations in turn.
+    pub fn envelopes(&self, destinations: &[impl AsRef<str>]) -> Entrance {
+        let field = |name: &str| format!(r#""destination":"{name}""#);
+        self.envelopes_with(destinations.iter().map(|name| field(name.as_ref())))
+    }
+
+    /// `/relay`, with each of these runs of JSON fields beside the body in turn.
+    pub fn envelopes_with(&self, fields: impl Iterator<Item = String>) -> Entrance {
         Entrance {
             headers: format!("authorization: Bearer {}\r\n", self.token),
-            before_body: format!(r#"{{"destination":"{DESTINATION}","body":"#),
+            before_body: fields.map(|fields| format!(r#"{{{fields},"body":"#)).collect(),
             after_body: "}",
             ..Entrance::bare(self.address, "/relay")
         }
     }
-}
-
-fn config(receiver: SocketAddr) -> String {
-    format!(
-        r#"[sources.{SOURCE}]
-verify = "none"
-
-[destinations.{DESTINATION}]
-url = "http://{receiver}/hook"
-sources = ["{SOURCE}"]
-secrets = ["{SECRET}"]
-"#
-    )
 }
 
 fn announced_address(stderr: &str) -> Option<SocketAddr> {
@@ -75,8 +122,18 @@ fn announced_address(stderr: &str) -> Option<SocketAddr> {
     address.trim_end_matches(['.', ':']).parse().ok()
 }
 
-async fn ready(address: SocketAddr) -> Option<()> {
-    let mut connection = Connection::open(address).await.ok()?;
-    connection.send(format!("GET /ready HTTP/1.1\r\nhost: {address}\r\n\r\n").as_bytes()).await;
-    connection.receive(|answer| answer.is_success()).await.ok()??.then_some(())
+async fn call(to: SocketAddr, token: &str, method: &str, path: &str, json: &str) -> Result<Value> {
+    let request = format!(
+        "{method} {path} HTTP/1.1\r\nhost: {to}\r\nauthorization: Bearer {token}\r\n\
+         content-type: application/json\r\ncontent-length: {}\r\n\r\n{json}",
+        json.len()
+    );
+    let mut connection = Connection::open(to).await?;
+    connection.send(request.as_bytes()).await;
+    let read = |answer: &Message| {
+        let text = str::from_utf8(answer.body)?;
+        ensure!(answer.is_success(), "{method} {path} was refused: {text}");
+        Ok(if text.is_empty() { Value::Null } else { serde_json::from_str(text)? })
+    };
+    connection.receive(read).await?.with_context(|| format!("{method} {path} got no answer"))?
 }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::ledger::Counts;
+use crate::process::Process;
 use crate::subject::Subject;
 use crate::trial::Trial;
 
@@ -91,5 +92,17 @@ pub fn ledger(all: &[Series]) -> Result<()> {
 }
 
 pub fn target(series: &Series, met: bool, claim: &str) {
-    println!("{:6}  {}: {claim}", if met { "met" } else { "MISSED" }, series.subject.name());
+    verdict(met, &format!("{}: {claim}", series.subject.name()));
+}
+
+pub fn verdict(met: bool, claim: &str) {
+    println!("{:6}  {claim}", if met { "met" } else { "MISSED" });
+}
+
+/// Judges the most memory that the process has held so far.
+pub fn memory(what: &str, process: &Process, most_megabytes: f64) -> Result<()> {
+    let peak = process.peak_resident_bytes()? as f64 / 1e6;
+    let claim = format!("{what}: {peak:.1} MB at most; the target is under {most_megabytes:.0}");
+    verdict(peak < most_megabytes, &claim);
+    Ok(())
 }

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use crate::load::Entrance;
 use crate::nginx;
 use crate::process::Process;
-use crate::relay::Relay;
+use crate::relay::{MAIN, Relay, route};
 use crate::trial::Bench;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -49,8 +49,9 @@ impl Subject {
                 (Entrance::bare(address, "/hook"), Some(process))
             }
             Self::In | Self::Relay => {
-                let relay = Relay::start(bench, receiver).await?;
-                let entrance = if self == Self::In { relay.inbound() } else { relay.envelope() };
+                let relay = Relay::start(bench, &route(MAIN, receiver)).await?;
+                let entrance =
+                    if self == Self::In { relay.inbound(MAIN) } else { relay.envelopes(&[MAIN]) };
                 (entrance, Some(relay.process))
             }
         })

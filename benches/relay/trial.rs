@@ -12,18 +12,15 @@ use tokio::time::sleep;
 
 use crate::bodies::Bodies;
 use crate::cores::{self, Cores};
+use crate::flow::Flow;
 use crate::ledger::{Counts, Ledger, Timings};
-use crate::load::{Load, Rate};
+use crate::load::{Entrance, Load, Rate};
 use crate::options::Options;
 use crate::process::{Process, cpu_time};
-use crate::receiver::Receiver;
 use crate::relay::SECRET;
 use crate::subject::Subject;
 
 const WARM_UP: Duration = Duration::from_secs(1);
-/// What is outstanding counts as lost once nothing has arrived for this long. It outlasts a timed
-/// out attempt and its first retry.
-const SILENCE: Duration = Duration::from_secs(20);
 
 /// What all trials share.
 pub struct Bench {
@@ -80,27 +77,21 @@ impl Bench {
     }
 
     /// A folder beside the build, since the system's temporary one may be in memory.
-    pub fn scratch(&self) -> Result<TempDir> {
+    pub fn scratch(&self) -> Result<Rc<TempDir>> {
         const PARENT: &str = env!("CARGO_TARGET_TMPDIR");
         std::fs::create_dir_all(PARENT)?;
-        Ok(TempDir::with_prefix_in("bench-", PARENT)?)
+        Ok(Rc::new(TempDir::with_prefix_in("bench-", PARENT)?))
     }
 
     pub async fn trial(&self, subject: Subject, rate: Rate) -> Result<Trial> {
-        let ledger = Rc::new(RefCell::new(Ledger::default()));
-        let secret = subject.is_hookwal().then_some(SECRET);
-        let mut receiver = Receiver::start(secret, self.bodies.clone(), ledger.clone())?;
-        let (entrance, mut process) = subject.start(self, receiver.address).await?;
+        let flow = Flow::new(self.bodies.clone(), subject.is_hookwal().then_some(SECRET))?;
+        let (entrance, mut process) = subject.start(self, flow.address).await?;
         if let Some(process) = process.as_ref().filter(|_| !self.options.only.is_empty()) {
             eprintln!("{} has pid {}", subject.name(), process.id());
         }
 
-        let (senders, bodies) = (self.options.senders, self.bodies.clone());
-        let load = Load::start(entrance, senders, rate, bodies, ledger.clone()).await?;
-        let trial = tokio::select! {
-            trial = self.measure(load, &ledger, process.as_ref()) => trial,
-            Err(error) = receiver.failure() => Err(error),
-        };
+        let load = flow.load(entrance, self.options.senders, rate).await?;
+        let trial = self.measure(&flow, load, process.as_ref(), self.options.window()).await;
         match &mut process {
             Some(process) => {
                 process.ensure_running()?;
@@ -113,17 +104,27 @@ impl Bench {
         }
     }
 
-    async fn measure(
+    /// Messages a second through `entrance` at full speed. Fails if any is lost or altered.
+    pub async fn rate(&self, flow: &Flow, entrance: Entrance, window: Duration) -> Result<f64> {
+        let load = flow.load(entrance, self.options.senders, Rate::Flat).await?;
+        let trial = self.measure(flow, load, None, window).await?;
+        flow.settle().await?;
+        Ok(trial.rate)
+    }
+
+    pub async fn measure(
         &self,
+        flow: &Flow,
         mut load: Load,
-        ledger: &RefCell<Ledger>,
         process: Option<&Process>,
+        window: Duration,
     ) -> Result<Trial> {
+        let ledger = &*flow.ledger;
         let window = async {
             sleep(WARM_UP).await;
             ledger.borrow_mut().open_window();
             let first = Sample::take(ledger, process)?;
-            sleep(self.options.window()).await;
+            sleep(window).await;
             ledger.borrow_mut().close_window();
             anyhow::Ok((first, Sample::take(ledger, process)?))
         };
@@ -132,7 +133,7 @@ impl Bench {
             Err(error) = load.failure() => return Err(error).context("a sender failed"),
         };
         load.stop().await?;
-        drain(ledger).await;
+        flow.drain().await?;
 
         let Ledger { counts, timings, .. } = &*ledger.borrow();
         let accepted = last.counts.accepted - first.counts.accepted;
@@ -156,7 +157,7 @@ impl Bench {
 impl fmt::Display for Bench {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { options, cores, bodies } = self;
-        let mean = bodies.lengths().sum::<usize>() / bodies.lengths().len();
+        let mean = bodies.mean_length();
         let (senders, window, rounds) = (options.senders, options.window(), options.rounds());
         writeln!(
             f,
@@ -164,20 +165,12 @@ impl fmt::Display for Bench {
             cores.subject, cores.load
         )?;
         write!(f, "Senders: {senders}. Mean body: {mean} bytes. Rounds: {rounds} of {window:?}.")?;
+        if options.scale < 1.0 {
+            write!(f, "\nAt a scale of {}, a target that is met proves nothing.", options.scale)?;
+        }
         if cfg!(debug_assertions) {
             write!(f, "\nThis build is not optimised, so its figures mean nothing.")?;
         }
         Ok(())
-    }
-}
-
-async fn drain(ledger: &RefCell<Ledger>) {
-    let outstanding = || ledger.borrow().counts.outstanding();
-    let (mut left, mut moved) = (outstanding(), Instant::now());
-    while left > 0 && moved.elapsed() < SILENCE {
-        sleep(Duration::from_millis(10)).await;
-        if outstanding() < left {
-            (left, moved) = (outstanding(), Instant::now());
-        }
     }
 }

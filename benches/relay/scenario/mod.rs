@@ -1,6 +1,12 @@
 //! The questions that the benchmark answers, a file for each.
 
+mod backlog;
+mod bounded;
+mod hanging;
+mod idle;
+mod large;
 mod latency;
+mod sustained;
 mod throughput;
 
 use anyhow::{Context, Result};
@@ -16,6 +22,18 @@ pub enum Scenario {
     Throughput,
     /// Time from sender to receiver at 2,000 a second, against one disk sync
     Latency,
+    /// Memory, restart time and drain rate with 10 million deliveries pending
+    Backlog,
+    /// Memory and start time with 100,000 idle destinations
+    Idle,
+    /// A healthy receiver's throughput beside 1,000 that hang
+    Hanging,
+    /// Memory under 200 senders of 25 MiB, and small messages beside them
+    Large,
+    /// The folder's size while five times max_size flows through
+    Bounded,
+    /// Throughput against nginx over five minutes, with clean-up going on
+    Sustained,
 }
 
 pub async fn run_all(bench: &Bench) -> Result<()> {
@@ -23,6 +41,12 @@ pub async fn run_all(bench: &Bench) -> Result<()> {
         match scenario {
             Scenario::Throughput => throughput::run(bench).await?,
             Scenario::Latency => latency::run(bench).await?,
+            Scenario::Backlog => backlog::run(bench).await?,
+            Scenario::Idle => idle::run(bench).await?,
+            Scenario::Hanging => hanging::run(bench).await?,
+            Scenario::Large => large::run(bench).await?,
+            Scenario::Bounded => bounded::run(bench).await?,
+            Scenario::Sustained => sustained::run(bench).await?,
         }
     }
     Ok(())
