@@ -24,3 +24,5 @@ mod outcomes;
 mod retries;
 mod routing;
 mod signing;
+mod storage;
+mod watchdog;
