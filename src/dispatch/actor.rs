@@ -21,13 +21,14 @@ use super::{Context, Registry};
 use crate::model::{DestinationId, Status, Time, Transition};
 use crate::policy::{Answer, Entry, Lane, Lease};
 
-/// An actor with nothing to wait for stops after this long.
+/// An actor stops after this long with nothing out and nothing to do `SOON`.
 const IDLE: Duration = Duration::from_secs(5);
+const SOON: Duration = Duration::from_millis(500);
 /// How often to look whether the journal has space again.
 const BLOCKED_POLL: Duration = Duration::from_millis(250);
 
 pub enum Command {
-    /// Deliveries that are in the log, and their tenant.
+    /// Deliveries that are in the log, and their tenant. With none, it only wakes the actor.
     Admit(Vec<Entry>, Option<SmolStr>),
     /// Reads or changes the lane. What it returns runs once its changes are with the journal.
     Visit(Visit),
@@ -86,10 +87,12 @@ impl Actor for Courier {
             let now = self.context.clock.now();
             self.settle_finished(now);
             let deadline = self.step(now);
-            let is_idle = deadline == Time::NEVER && self.attempts.is_empty();
+            let is_idle = deadline > now + SOON && self.attempts.is_empty();
             self.idle_since = is_idle.then(|| self.idle_since.unwrap_or(now));
-            let retirement = self.idle_since.map_or(Time::NEVER, |since| since + IDLE);
-            if now >= retirement && self.registry.retire(self.id, &mut self.lane, mailbox) {
+            let patience = if self.registry.is_crowded() { Duration::ZERO } else { IDLE };
+            let retirement = self.idle_since.map_or(Time::NEVER, |since| since + patience);
+            if now >= retirement && self.registry.retire(self.id, &mut self.lane, deadline, mailbox)
+            {
                 return Ok(None);
             }
             // Arming only for an earlier time keeps a busy actor off the timer wheel.

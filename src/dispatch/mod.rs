@@ -1,6 +1,7 @@
 //! The destination actors, and the registry that starts them when there is work.
 
 mod actor;
+mod alarms;
 mod attempt;
 mod body_room;
 mod context;

@@ -1,25 +1,33 @@
 //! Who holds each lane: its actor while there is work, the registry while there is none.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use kameo::actor::{ActorRef, Spawn};
 use kameo::error::ActorStopReason;
 use kameo::mailbox::{self, MailboxReceiver};
 use parking_lot::Mutex;
 use smol_str::SmolStr;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::timeout_at;
 
 use super::Context;
 use super::actor::{Command, Courier};
+use super::alarms::Alarms;
 use crate::model::{DestinationId, Time};
 use crate::observe::spawn_vital;
 use crate::policy::{Entry, Lane};
 use crate::store::Lanes;
 
+/// An actor takes about 10 KB.
+const LINGERING_ACTORS: usize = 10_240;
+
 pub struct Registry {
     pub(super) context: Arc<Context>,
     /// Commands are sent under this lock and actors retire under it, so none is lost in between.
     slots: Mutex<Slots>,
+    actors: AtomicUsize,
+    alarm_set: Notify,
 }
 
 #[derive(Default)]
@@ -27,22 +35,53 @@ struct Slots {
     running: foldhash::HashMap<DestinationId, ActorRef<Courier>>,
     /// A lane with nothing to remember is in neither map.
     resting: Lanes,
+    alarms: Alarms,
 }
 
 impl Registry {
-    pub fn start(context: Arc<Context>, lanes: Lanes) -> Arc<Self> {
-        let registry = Arc::new(Self { context, slots: Mutex::default() });
-        let now = registry.context.clock.now();
-        let mut slots = registry.slots.lock();
-        for (id, lane) in lanes {
-            if !lane.pending.is_empty() {
-                slots.running.insert(id, registry.spawn(id, lane));
-            } else if !lane.is_blank(now) {
-                slots.resting.insert(id, lane);
+    pub fn start(context: Arc<Context>, mut resting: Lanes) -> Arc<Self> {
+        let (now, mut alarms) = (context.clock.now(), Alarms::default());
+        resting.retain(|_, lane| !lane.is_blank(now));
+        for (&id, _) in resting.iter().filter(|(_, lane)| !lane.pending.is_empty()) {
+            alarms.set(id, now);
+        }
+        let slots = Mutex::new(Slots { resting, alarms, running: Default::default() });
+        let registry = Arc::new(Self {
+            context,
+            slots,
+            actors: AtomicUsize::new(0),
+            alarm_set: Notify::new(),
+        });
+        spawn_vital("waking destinations", registry.clone().ring_alarms());
+        registry
+    }
+
+    async fn ring_alarms(self: Arc<Self>) -> Result<(), String> {
+        let clock = &self.context.clock;
+        loop {
+            let first = self.slots.lock().alarms.first();
+            match first {
+                Some((at, id)) if at <= clock.now() => {
+                    self.send(id, Command::Admit(Vec::new(), None));
+                    // A few at a time, so that actors with nothing to do are gone before the next.
+                    tokio::task::coop::consume_budget().await;
+                }
+                Some((at, _)) => {
+                    drop(timeout_at(clock.instant(at).into(), self.alarm_set.notified()).await)
+                }
+                None => self.alarm_set.notified().await,
             }
         }
-        drop(slots);
-        registry
+    }
+
+    /// Whether a resting lane has been left waiting since before `overdue`.
+    pub fn has_overslept(&self, overdue: Time) -> bool {
+        self.slots.lock().alarms.first().is_some_and(|(at, _)| at < overdue)
+    }
+
+    /// Whether actors take so much memory that an idle one should stop at once.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.actors.load(Relaxed) > LINGERING_ACTORS
     }
 
     /// The mailbox has no bound of its own, because the journal must never wait for an actor. What
@@ -62,16 +101,21 @@ impl Registry {
     }
 
     fn send(self: &Arc<Self>, id: DestinationId, command: Command) {
-        let Slots { running, resting } = &mut *self.slots.lock();
-        let wake = || self.spawn(id, resting.remove(&id).unwrap_or_default());
+        let Slots { running, resting, alarms } = &mut *self.slots.lock();
+        let wake = || {
+            alarms.clear(id);
+            self.actors.fetch_add(1, Relaxed);
+            self.spawn(id, resting.remove(&id).unwrap_or_default())
+        };
         tell(running.entry(id).or_insert_with(wake), command);
     }
 
-    /// Takes the lane back from its actor, unless mail has just come.
+    /// Takes the lane back from its actor until `deadline`, unless mail has just come.
     pub(super) fn retire(
         &self,
         id: DestinationId,
         lane: &mut Box<Lane>,
+        deadline: Time,
         mailbox: &MailboxReceiver<Courier>,
     ) -> bool {
         let mut slots = self.slots.lock();
@@ -79,6 +123,10 @@ impl Registry {
             return false;
         }
         slots.running.remove(&id);
+        self.actors.fetch_sub(1, Relaxed);
+        if slots.alarms.set(id, deadline) {
+            self.alarm_set.notify_one();
+        }
         if !lane.is_blank(self.context.clock.now()) {
             lane.rest();
             slots.resting.insert(id, std::mem::take(lane));
@@ -139,7 +187,7 @@ impl Registry {
     /// Points live deliveries at the copies of their messages, and wakes no actor.
     pub fn relocate(&self, id: DestinationId, copies: Vec<Entry>) {
         let relocate = move |lane: &mut Lane| copies.iter().for_each(|copy| lane.relocate(copy));
-        let Slots { running, resting } = &mut *self.slots.lock();
+        let Slots { running, resting, .. } = &mut *self.slots.lock();
         if let Some(lane) = resting.get_mut(&id) {
             relocate(lane);
         } else if let Some(actor) = running.get(&id) {

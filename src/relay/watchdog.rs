@@ -60,6 +60,6 @@ impl Watchdog {
                 .rules(id)
                 .is_some_and(|rules| lane.could_send(&rules, overdue, shared.clock.now()))
         });
-        !idle.await.contains(&true)
+        !idle.await.contains(&true) && !registry.has_overslept(overdue)
     }
 }

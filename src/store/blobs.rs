@@ -16,6 +16,7 @@ const CACHE_BYTES: usize = 16 << 20;
 const OVERHEAD: usize = 384;
 /// Longer than an attempt waits before it reads again.
 const FAILURE_MEMORY: Duration = Duration::from_secs(3);
+const LARGEST_INLINE: u32 = 256 << 10;
 const EIO: i32 = rustix::io::Errno::IO.raw_os_error();
 
 pub struct Blobs {
@@ -89,6 +90,13 @@ impl Blobs {
     }
 
     pub async fn read(&self, message: MessageId, location: Location) -> Result<Bytes, Unreadable> {
+        // Going to another thread costs several times as much as such a read.
+        if location.len <= LARGEST_INLINE
+            && let Some(blob) = self.log.cached_blob(codec::blob_ref(location), message.sequence())
+        {
+            self.reads.lock().succeeded = true;
+            return Ok(blob);
+        }
         let (log, reads) = (self.log.clone(), self.reads.clone());
         let read = move || {
             reads.lock().out += 1;

@@ -34,6 +34,9 @@ struct Shared {
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
+    /// Large requests take turns with everything else, which so waits for one of them at most.
+    large: VecDeque<Job>,
+    large_is_next: bool,
     /// Whether a request has taken it on itself to call the writer for the queued jobs.
     led: bool,
     called: bool,
@@ -41,6 +44,12 @@ struct Queue {
     asleep: bool,
     closed: bool,
     revision: u64,
+}
+
+impl Queue {
+    fn is_empty(&self) -> bool {
+        self.jobs.is_empty() && self.large.is_empty()
+    }
 }
 
 impl Journal {
@@ -112,8 +121,10 @@ impl Journal {
     fn submit(&self, job: Job) -> bool {
         let mut queue = self.0.lock_to_add();
         let leads = matches!(job, Job::Accept { .. }) && !std::mem::replace(&mut queue.led, true);
-        if !queue.closed {
-            queue.jobs.push_back(job);
+        match job {
+            _ if queue.closed => {}
+            Job::Accept { .. } if job.size() > BATCH_BYTES / 2 => queue.large.push_back(job),
+            _ => queue.jobs.push_back(job),
         }
         leads
     }
@@ -205,24 +216,28 @@ impl Shared {
     /// Waits for a batch's worth of jobs, or for a quiet spell unless `at_rest`. True once closed.
     fn take(&self, jobs: &mut Vec<Job>, at_rest: bool) -> bool {
         let mut queue = self.queue.lock();
-        queue.asleep = at_rest && queue.jobs.is_empty();
+        queue.asleep = at_rest && queue.is_empty();
         self.wake.wait_while(&mut queue, |queue| queue.asleep && !queue.closed);
         let quiet = Instant::now() + QUIET;
         loop {
             self.wake.wait_while_for(&mut queue, |queue| !queue.called && !queue.closed, LINGER);
             queue.called = false;
-            if !queue.jobs.is_empty() || queue.closed || Instant::now() >= quiet {
+            if !queue.is_empty() || queue.closed || Instant::now() >= quiet {
                 break;
             }
         }
-        let mut size = 0;
+        if queue.large_is_next || queue.jobs.is_empty() {
+            jobs.extend(queue.large.pop_front());
+        }
+        queue.large_is_next = jobs.is_empty();
+        let mut size = jobs.iter().map(Job::size).sum::<usize>();
         while size < BATCH_BYTES
             && let Some(job) = queue.jobs.pop_front()
         {
             size += job.size();
             jobs.push(job);
         }
-        (queue.led, queue.called) = (false, !queue.jobs.is_empty());
+        (queue.led, queue.called) = (false, !queue.is_empty());
         queue.closed
     }
 }

@@ -31,7 +31,7 @@ impl<'a> Payload<'a> {
         headers: impl Iterator<Item = (&'h str, &'h [u8])>,
         body: &[u8],
     ) -> Bytes {
-        let mut blob = Vec::with_capacity(body.len() + 256);
+        let mut blob = Vec::with_capacity(body.len() + 96);
         codec::encode(head, &mut blob);
         for (name, value) in headers {
             blob.extend_from_slice(name.as_bytes());

@@ -98,6 +98,12 @@ impl File for OsFile {
         self.0.read_exact_at(buffer, offset)
     }
 
+    #[cfg(target_os = "linux")]
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        let (len, flags) = (buffer.len(), rustix::io::ReadWriteFlags::NOWAIT);
+        rustix::io::preadv2(&self.0, &mut [io::IoSliceMut::new(buffer)], offset, flags) == Ok(len)
+    }
+
     fn write_at(&self, mut offset: u64, mut parts: &mut [IoSlice<'_>]) -> io::Result<()> {
         // Drops leading empty parts, so that a write of no bytes below is a fault.
         IoSlice::advance_slices(&mut parts, 0);

@@ -29,6 +29,10 @@ pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Fills the whole buffer.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+    /// As `read_at`, but false unless it can be done from memory, without waiting.
+    fn read_cached(&self, _offset: u64, _buffer: &mut [u8]) -> bool {
+        false
+    }
     /// Writes all the parts end to end. After an error, some of their bytes may be in the file.
     fn write_at(&self, offset: u64, parts: &mut [IoSlice<'_>]) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
@@ -75,6 +79,10 @@ impl Handle {
 
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.file.read_at(offset, buffer).map_err(|cause| Error::io("read", &self.path, cause))
+    }
+
+    pub fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        self.file.read_cached(offset, buffer)
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {

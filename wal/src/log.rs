@@ -46,8 +46,14 @@ impl Log {
         self.check_bounds(blob)?;
         let mut bytes = vec![0; FRAME_LEN + blob.len as usize];
         self.file(blob.segment)?.read(blob.offset.into(), &mut bytes)?;
-        Frame::decode(&bytes).check(seed, &bytes[FRAME_LEN..])?;
-        Ok(Bytes::from(bytes).slice(FRAME_LEN..))
+        unframe(bytes, seed)
+    }
+
+    /// A sound blob that the system has in memory. It never waits for the disk.
+    pub fn cached_blob(&self, blob: BlobRef, seed: u64) -> Option<Bytes> {
+        let file = self.0.state.lock().touch(blob.segment)?;
+        let mut bytes = vec![0; FRAME_LEN + blob.len as usize];
+        file.read_cached(blob.offset.into(), &mut bytes).then(|| unframe(bytes, seed).ok())?
     }
 
     /// Overwrites each blob, given with its seed, and syncs. Safe to repeat, as after a crash.
@@ -212,6 +218,11 @@ impl Log {
         }
         Ok(file)
     }
+}
+
+fn unframe(bytes: Vec<u8>, seed: u64) -> Result<Bytes> {
+    Frame::decode(&bytes).check(seed, &bytes[FRAME_LEN..])?;
+    Ok(Bytes::from(bytes).slice(FRAME_LEN..))
 }
 
 impl State {
