@@ -9,11 +9,13 @@ use anyhow::{Context, ensure};
 
 use crate::signature::Token;
 
+pub const FILE: &str = "admin-token";
+
 pub fn load_or_make(data_dir: &Path) -> anyhow::Result<Token> {
     if let Some(token) = std::env::var_os("HOOKWAL_TOKEN") {
         return checked(&token.to_string_lossy(), "HOOKWAL_TOKEN");
     }
-    let path = data_dir.join("admin-token");
+    let path = data_dir.join(FILE);
     let text = match fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => make(&path),
         read => read,

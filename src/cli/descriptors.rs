@@ -12,13 +12,17 @@ pub struct Sockets {
     pub outbound: usize,
 }
 
-pub fn share_out(max_connections: usize) -> Sockets {
+pub fn raise_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     // If the limit cannot be raised, the shares are just smaller.
     let _ = setrlimit(
         Resource::Nofile,
         Rlimit { current: Some(maximum.unwrap_or(MOST).min(MOST)), maximum },
     );
+}
+
+pub fn share_out(max_connections: usize) -> Sockets {
+    raise_limit();
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(MOST);
     let sockets = limit.saturating_sub(RESERVED).max(8) as usize;
     let inbound = max_connections.min(sockets / 2);

@@ -1,8 +1,11 @@
 //! The command line.
 
 mod admin_token;
+mod backup;
 mod descriptors;
+mod log_tools;
 mod place;
+mod progress;
 mod serve;
 
 use std::io::IsTerminal;
@@ -22,6 +25,11 @@ struct Arguments {
 enum Command {
     /// Run the relay
     Serve(serve::Arguments),
+    /// Check, print or repair the stored data
+    #[command(subcommand)]
+    Wal(log_tools::Command),
+    /// Copy the data to a folder that `serve` can open; the relay may be running
+    Backup(backup::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -37,6 +45,8 @@ pub fn main() -> ExitCode {
     }
     let done = match arguments.command {
         Command::Serve(arguments) => serve::run(arguments),
+        Command::Wal(command) => log_tools::run(command),
+        Command::Backup(arguments) => backup::run(arguments),
     };
     match done {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,6 +1,7 @@
 //! Plain data: ids, times, attempts and the records of the log.
 
 mod attempt;
+mod destinations;
 mod id;
 mod record;
 mod time;

@@ -76,6 +76,7 @@ pub struct Accepted {
     /// A digest of the ordering key; zero without one.
     pub key: u64,
     pub not_before: Option<Time>,
+    #[serde(deserialize_with = "super::destinations::read")]
     pub destinations: Destinations,
     pub fingerprint: Option<Fingerprint>,
     pub blob: Location,

@@ -29,7 +29,9 @@ pub fn records<'a>(batch: wal::Stored<'a>) -> impl Iterator<Item = Result<Record
         if rest.is_empty() {
             return None;
         }
-        let Some(mut record) = decode::<Record>(&mut rest) else {
+        let Some(mut record) = decode::<Record>(&mut rest).filter(
+            |record| !matches!(record, Record::Released { through } if *through >= mark.segment),
+        ) else {
             rest = &[];
             return Some(Err(Error::UnknownRecord { segment: mark.segment, offset: mark.offset }));
         };

@@ -19,6 +19,8 @@ pub enum Error {
          restore a backup, or run `hookwal wal repair`"
     )]
     NoCheckpoint,
+    #[error("{} {advice}", .path.display())]
+    Unfinished { path: PathBuf, advice: &'static str },
     #[error("cannot {action}: {cause}")]
     Files { action: &'static str, cause: io::Error },
     #[error("the journal has no space, or is stopping")]

@@ -14,6 +14,7 @@ mod recovery;
 mod space;
 mod state;
 mod survivors;
+pub mod tools;
 
 pub use blobs::{Blobs, Unreadable};
 pub use checkpoint::Snapshot;

@@ -66,6 +66,7 @@ impl Storage {
 }
 
 pub fn recover(Storage(disk): Storage, settings: Settings) -> Result<Recovered, Error> {
+    super::tools::refuse_unfinished(&*disk)?;
     let options = wal::Options { segment_size: settings.segment_size, seed: settings.seed };
     let mut recovery = wal::Recovery::begin(disk.clone(), options)?;
     let log = recovery.log();

@@ -124,6 +124,16 @@ impl State {
         }
     }
 
+    /// False for figures that no log leads to, and that would overflow.
+    pub fn is_possible(&self) -> bool {
+        let Totals { accepted, duplicates, unrouted, deliveries, completed, .. } = self.totals;
+        let Totals { failed, cancelled, dead_letters, .. } = self.totals;
+        let messages = accepted | duplicates | unrouted | self.records;
+        (messages | deliveries | completed | failed | cancelled | dead_letters) < 1 << 60
+            && self.segment_began.1 <= self.totals.finished()
+            && self.released < self.mark.segment.max(1)
+    }
+
     pub fn segment_ended(&self, segment: u32) -> Time {
         self.segments.get(&segment).copied().unwrap_or_default()
     }

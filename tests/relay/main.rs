@@ -25,4 +25,5 @@ mod retries;
 mod routing;
 mod signing;
 mod storage;
+mod tools;
 mod watchdog;

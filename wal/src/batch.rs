@@ -141,6 +141,16 @@ impl Head {
         })
     }
 
+    /// Takes a damaged header's word for its records alone, which have a checksum of their own.
+    /// The result has no blobs, and sequence 0.
+    pub fn assume(segment: &Header, offset: u32, bytes: &[u8]) -> Option<Self> {
+        let mut bytes = *bytes.first_chunk::<HEAD_LEN>()?;
+        bytes[..4].copy_from_slice(MAGIC);
+        bytes[4..12].fill(0);
+        bytes[16..20].fill(0);
+        Self::decode(&Header { salt: implied_salt(offset, &bytes), ..*segment }, offset, &bytes)
+    }
+
     pub fn follows(&self, last: Mark) -> bool {
         last.sequence.checked_add(1) == Some(self.mark.sequence)
             && self.previous_checksum == last.checksum
@@ -155,4 +165,18 @@ fn head_checksum(segment: &Header, offset: u32, head: &[u8]) -> u32 {
     fields.put_u32_le(offset);
     fields.put_slice(&head[..CHECKSUM_AT]);
     crc32fast::hash(&covered)
+}
+
+/// A salt under which this header passes, found by running its CRC backwards. If the header is
+/// whole, the salt serves for all of its segment.
+pub(crate) fn implied_salt(offset: u32, head: &[u8]) -> u64 {
+    const POLYNOMIAL: u32 = 0xEDB8_8320;
+    let mut state = !(&head[CHECKSUM_AT..]).get_u32_le();
+    for &byte in [&[0; 8], &offset.to_le_bytes()[..], &head[..CHECKSUM_AT]].concat().iter().rev() {
+        for _ in 0..8 {
+            state = if state >> 31 == 1 { (state ^ POLYNOMIAL) << 1 | 1 } else { state << 1 };
+        }
+        state ^= u32::from(byte);
+    }
+    (!state).into()
 }

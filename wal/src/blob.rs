@@ -1,6 +1,6 @@
 //! Blobs: payloads that lie outside the records, each in a frame that checks it.
 
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 
 use crate::disk::{CHUNK, Handle, chunks};
 use crate::{Error, Result};
@@ -46,7 +46,7 @@ impl Blobs {
 pub(crate) struct Frame {
     pub len: u32,
     state: u8,
-    seed: u64,
+    pub seed: u64,
     frame_checksum: u32,
     payload_checksum: u32,
 }
@@ -81,6 +81,12 @@ impl Frame {
         }
     }
 
+    /// Whether the bytes start with the frame of a live blob.
+    pub fn begins(bytes: &[u8]) -> bool {
+        let frame = bytes.get(..FRAME_LEN).map(Self::decode);
+        frame.is_some_and(|frame| frame.state == LIVE && frame.is_intact())
+    }
+
     pub fn is_intact(&self) -> bool {
         self.frame_checksum == frame_checksum(self.len, self.seed)
     }
@@ -101,6 +107,18 @@ impl Frame {
     pub fn is_sound(&self, payload: &[u8]) -> bool {
         !matches!(self.check(self.seed, payload), Err(Error::BadBlob))
     }
+}
+
+/// The caller has checked that the blob lies within the file.
+pub(crate) fn read(file: &Handle, blob: BlobRef, seed: u64) -> Result<Bytes> {
+    let mut bytes = vec![0; FRAME_LEN + blob.len as usize];
+    file.read(blob.offset.into(), &mut bytes)?;
+    unframe(bytes, seed)
+}
+
+pub(crate) fn unframe(bytes: Vec<u8>, seed: u64) -> Result<Bytes> {
+    Frame::decode(&bytes).check(seed, &bytes[FRAME_LEN..])?;
+    Ok(Bytes::from(bytes).slice(FRAME_LEN..))
 }
 
 fn frame_checksum(len: u32, seed: u64) -> u32 {

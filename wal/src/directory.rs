@@ -12,7 +12,8 @@ pub struct Directory {
     path: PathBuf,
     /// Kept open, so that a sync never has to find a free descriptor.
     folder: fs::File,
-    lock: fs::File,
+    /// `None` for one that is only observed.
+    lock: Option<fs::File>,
 }
 
 impl Directory {
@@ -24,17 +25,23 @@ impl Directory {
         let failed = |cause| Error::io("lock", &lock_path, cause);
         let lock = private().create(true).open(&lock_path).map_err(failed)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), folder, lock }),
+            Ok(()) => Ok(Self { path: path.into(), folder, lock: Some(lock) }),
             Err(TryLockError::WouldBlock) => Err(Error::Locked { directory: path.into() }),
             Err(TryLockError::Error(cause)) => Err(failed(cause)),
         }
+    }
+
+    /// Takes no lock, and opens files only for reading.
+    pub fn observe(path: &Path) -> Result<Self> {
+        let folder = fs::File::open(path).map_err(|cause| Error::io("open", path, cause))?;
+        Ok(Self { path: path.into(), folder, lock: None })
     }
 }
 
 impl Drop for Directory {
     fn drop(&mut self) {
         // Closing is not enough while a forked child still shares the descriptor.
-        let _ = self.lock.unlock();
+        let _ = self.lock.as_ref().map(fs::File::unlock);
     }
 }
 
@@ -66,7 +73,7 @@ impl Disk for Directory {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(OsFile(private().open(self.path.join(name))?)))
+        Ok(Box::new(OsFile(private().write(self.lock.is_some()).open(self.path.join(name))?)))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {

@@ -43,7 +43,7 @@ pub trait File: Send + Sync {
 
 /// A file whose errors name it.
 pub(crate) struct Handle {
-    file: Box<dyn File>,
+    pub file: Box<dyn File>,
     pub path: PathBuf,
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use crate::blob::{self, FRAME_LEN, Frame};
+use crate::blob::{self, FRAME_LEN, unframe};
 use crate::disk::{Handle, sync_names};
 use crate::reader::Reader;
 use crate::segment::{HEADER_LEN, Header};
@@ -44,9 +44,7 @@ pub(crate) struct Entry {
 impl Log {
     pub fn read_blob(&self, blob: BlobRef, seed: u64) -> Result<Bytes> {
         self.check_bounds(blob)?;
-        let mut bytes = vec![0; FRAME_LEN + blob.len as usize];
-        self.file(blob.segment)?.read(blob.offset.into(), &mut bytes)?;
-        unframe(bytes, seed)
+        blob::read(&*self.file(blob.segment)?, blob, seed)
     }
 
     /// A sound blob that the system has in memory. It never waits for the disk.
@@ -218,11 +216,6 @@ impl Log {
         }
         Ok(file)
     }
-}
-
-fn unframe(bytes: Vec<u8>, seed: u64) -> Result<Bytes> {
-    Frame::decode(&bytes).check(seed, &bytes[FRAME_LEN..])?;
-    Ok(Bytes::from(bytes).slice(FRAME_LEN..))
 }
 
 impl State {

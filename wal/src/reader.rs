@@ -134,7 +134,7 @@ impl Reader {
         Err(self.file.damaged(self.position, "a batch that was synced is unreadable"))
     }
 
-    fn load(&mut self, head: &Head) -> Result<bool> {
+    pub fn load(&mut self, head: &Head) -> Result<bool> {
         if u64::from(head.end) > self.limit {
             return Ok(false);
         }
@@ -149,7 +149,7 @@ impl Reader {
     }
 
     /// Returns `len` bytes, or fewer at the limit.
-    fn bytes(&mut self, at: u64, len: usize) -> Result<&[u8]> {
+    pub fn bytes(&mut self, at: u64, len: usize) -> Result<&[u8]> {
         let available = self.limit.saturating_sub(at);
         let len = available.min(len as u64);
         if len == 0 {

@@ -137,7 +137,7 @@ impl Recovery {
 }
 
 /// A batch with a valid header after it was synced; any other has to prove itself.
-fn is_whole(reader: &mut Reader, head: &Head) -> Result<bool> {
+pub(crate) fn is_whole(reader: &mut Reader, head: &Head) -> Result<bool> {
     Ok(reader.head_at(head.end)?.is_some() || reader.blobs_are_sound(head)?)
 }
 

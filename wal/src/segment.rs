@@ -26,7 +26,7 @@ impl Segment {
         format!("{number:010}.wal")
     }
 
-    pub(crate) fn number_in(name: &str) -> Option<u32> {
+    pub fn number_in(name: &str) -> Option<u32> {
         let number = name.strip_suffix(".wal")?.parse().ok()?;
         (number > 0 && name == Self::file_name(number)).then_some(number)
     }
@@ -91,6 +91,14 @@ impl Header {
             return Err(file.damaged(0, "the header belongs to a segment of another number"));
         }
         Ok((header, sealed))
+    }
+
+    /// Whether a header that names a higher version is one of this version, damaged just there.
+    pub fn was_ours(file: &Handle, size: u64) -> Result<bool> {
+        let mut bytes = [0; SEAL_AT];
+        file.read(0, &mut bytes[..size.min(SEAL_AT as u64) as usize])?;
+        bytes[MAGIC.len()..][..4].copy_from_slice(&VERSION.to_le_bytes());
+        Ok(bytes[CHECKSUM_AT..] == crc32fast::hash(&bytes[..CHECKSUM_AT]).to_le_bytes())
     }
 }
 

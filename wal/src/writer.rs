@@ -7,7 +7,7 @@ use crate::batch::Head;
 use crate::disk::Handle;
 use crate::log::Entry;
 use crate::segment::{self, HEADER_LEN, Header};
-use crate::{Batch, Blobs, Error, Log, Mark, Result};
+use crate::{Batch, Blobs, Disk, Error, Log, Mark, Recovery, Result};
 
 const MAX_BATCH: u64 = 2 << 30;
 /// A sync that need not record a new size or new blocks takes about half the time, so zeros are
@@ -46,6 +46,13 @@ pub struct Writer {
 }
 
 impl Writer {
+    /// Starts a log on an empty disk as if the segments up to `released` had come and gone.
+    pub fn after(disk: Arc<dyn Disk>, released: u32, options: Options) -> Result<Self> {
+        Header::after(Mark { segment: released, ..Mark::default() }, options.seed)
+            .create(&*disk)?;
+        Ok(Recovery::begin(disk, options)?.finish()?.0)
+    }
+
     /// Makes the batch durable with one write and one sync.
     ///
     /// After [`Error::Full`] or [`Error::TooLarge`], nothing of it is in the log and the writer

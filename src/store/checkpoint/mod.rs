@@ -12,7 +12,7 @@ use super::{Lanes, State, codec};
 use crate::model::{DestinationId, MessageId};
 use crate::policy::{Lane, Posture, Queue};
 
-const SUFFIX: &str = ".checkpoint";
+pub const SUFFIX: &str = ".checkpoint";
 const DRAFT: &str = "checkpoint.tmp";
 const ENTRIES_A_FRAME: usize = 4096;
 
@@ -113,6 +113,7 @@ impl Reader {
     pub fn open(disk: &dyn wal::Disk, name: &str) -> io::Result<Self> {
         let mut file = FrameReader::new(disk.open(name)?)?;
         let header: Header = value(&mut file)?;
+        header.state.is_possible().then_some(()).ok_or_else(damaged)?;
         let (name, segment) = (name.to_owned(), header.state.mark.segment);
         Ok(Self { published: Published { name, segment, size: file.size() }, header, file })
     }

@@ -109,6 +109,20 @@ impl Header {
         self.page_offset(self.pages)
     }
 
+    /// Whether the sizes agree with each other, and can be added up.
+    pub fn is_possible(&self) -> bool {
+        (self.filter_blocks | self.list_room | self.pages) < 1 << 48
+            && self.filter_blocks > 0
+            && self.list_bytes <= self.list_room
+            && self.home_pages <= self.pages
+            && self.entries <= self.pages * PAGE_ENTRIES as u64
+    }
+
+    pub fn has_list(&self, offset: u64, destinations: u32) -> bool {
+        let end = offset.saturating_add(list_size(destinations as usize));
+        self.lists_offset() <= offset && end <= self.lists_offset() + self.list_bytes
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = MAGIC.to_vec();
         bytes.put_u32_le(VERSION);

@@ -3,6 +3,7 @@
 //! Recent keys are in a table in memory, and older ones in immutable sorted files, the *runs*.
 //! There are no threads and no clock here: the owner calls `flush` and `maintain`.
 
+pub mod audit;
 mod filter;
 mod format;
 mod merge;

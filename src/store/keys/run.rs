@@ -39,8 +39,9 @@ impl Run {
             );
             return Err(failed(io::Error::new(io::ErrorKind::Unsupported, advice)));
         }
-        let header = Header::decode(&bytes)
-            .filter(|header| header.name() == name && header.file_size() <= size);
+        let header = Header::decode(&bytes).filter(|header| {
+            header.name() == name && header.is_possible() && header.file_size() <= size
+        });
         if header.is_none() {
             warn_of_damage(&path, 0);
         }
@@ -79,6 +80,10 @@ impl Run {
         let destinations = match entry.destinations {
             0 => Destinations::new(),
             1 => Destinations::from_slice(&[DestinationId(entry.target)]),
+            several if !self.header.has_list(entry.target, several) => {
+                self.damaged(self.header.lists_offset());
+                return Ok(None);
+            }
             several => {
                 let mut list = vec![0; format::list_size(several as usize) as usize];
                 self.read(entry.target, &mut list)?;
@@ -112,6 +117,10 @@ impl Run {
         self.filter_is_damaged.store(true, Relaxed);
         self.damaged(HEADER as u64);
         Ok(None)
+    }
+
+    pub fn has_shown_damage(&self) -> bool {
+        self.warning.is_completed()
     }
 
     fn entries_in<'a>(&self, offset: u64, page: &'a [u8]) -> &'a [[u8; format::ENTRY]] {

@@ -1,0 +1,90 @@
+//! `hookwal wal`: verify, dump and repair.
+
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use indicatif::ProgressDrawTarget;
+
+use super::descriptors;
+use super::place::Place;
+use super::progress::with_bar;
+use crate::config::Config;
+use crate::model::DestinationId;
+use crate::store::Settings;
+use crate::store::tools::{self, Source};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check every file, and say what `serve` would do; the relay may be running
+    Verify(Place),
+    /// Print the records as JSON lines, without secrets; the relay may be running
+    Dump {
+        #[command(flatten)]
+        place: Place,
+        /// Print the messages' bodies too
+        #[arg(long)]
+        bodies: bool,
+    },
+    /// Rebuild a damaged store from all that is readable, and keep the original files
+    Repair(Place),
+}
+
+pub fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Verify(place) => verify(&place),
+        Command::Dump { place, bodies } => dump(&place, bodies),
+        Command::Repair(place) => repair(&place),
+    }
+}
+
+pub fn prepare(place: &Place) -> Result<(Config, PathBuf, Settings)> {
+    // A tool holds every file of the store open.
+    descriptors::raise_limit();
+    let (config, data_dir) = place.load()?;
+    let mut seed = [0; 8];
+    aws_lc_rs::rand::fill(&mut seed)?;
+    let settings = Settings::new(&config.storage, u64::from_le_bytes(seed));
+    Ok((config, data_dir, settings))
+}
+
+fn verify(place: &Place) -> Result<()> {
+    let (_, data_dir, settings) = prepare(place)?;
+    let verdict = with_bar(|bar| tools::verify(&Source::observe(&data_dir, bar)?, settings))?;
+    write!(io::stdout(), "{verdict}")?;
+    ensure!(verdict.is_sound(), "{} is damaged", data_dir.display());
+    Ok(())
+}
+
+fn dump(place: &Place, bodies: bool) -> Result<()> {
+    let (config, data_dir, _) = prepare(place)?;
+    let name_of = |id: DestinationId| match config.catalog.destination(id) {
+        Some(destination) => destination.name.to_string(),
+        None if id.is_url() => id.opaque_name().as_str().to_owned(),
+        None => format!("{:016x}", id.0),
+    };
+    let mut out = BufWriter::new(io::stdout().lock());
+    let dumped = with_bar(|bar| {
+        if io::stdout().is_terminal() {
+            bar.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        tools::dump(&Source::observe(&data_dir, bar)?, bodies, &name_of, &mut out)
+    });
+    let is_closed = |error: &io::Error| error.kind() == ErrorKind::BrokenPipe;
+    if dumped.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(is_closed)) {
+        return Ok(());
+    }
+    ensure!(dumped?, "{} is damaged; run `hookwal wal verify`", data_dir.display());
+    Ok(())
+}
+
+fn repair(place: &Place) -> Result<()> {
+    let (_, data_dir, settings) = prepare(place)?;
+    let said = match with_bar(|bar| tools::repair(&data_dir, settings, bar))? {
+        None => "no damage found, so nothing was changed".into(),
+        Some((report, originals)) => {
+            format!("{report}the original files and this report are in {}", originals.display())
+        }
+    };
+    Ok(writeln!(io::stdout(), "{said}")?)
+}

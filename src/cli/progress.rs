@@ -1,0 +1,12 @@
+//! A progress bar for long work. It shows only on a terminal.
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// Clears the bar when the work ends, so that what is printed next stands alone.
+pub fn with_bar<T>(work: impl FnOnce(ProgressBar) -> T) -> T {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
+    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+    let done = work(bar.clone());
+    bar.finish_and_clear();
+    done
+}

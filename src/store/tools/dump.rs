@@ -1,0 +1,90 @@
+//! The log as JSON lines. Records go through serde, and fields are made readable by their names.
+
+use std::io::Write;
+
+use anyhow::Result;
+use data_encoding::BASE64;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::source::{Item, Source, wall};
+use crate::model::{DestinationId, MessageId, Record, Stamp, Time};
+use crate::store::Payload;
+
+const TIMES: [&str; 6] = ["now", "at", "due", "until", "not_before", "Held"];
+const HIDDEN: [&str; 4] = ["value", "secret", "url", "fingerprint"];
+
+/// False if it met damage, which has lines of its own.
+pub fn dump(
+    source: &Source,
+    bodies: bool,
+    name_of: &dyn Fn(DestinationId) -> String,
+    out: &mut dyn Write,
+) -> Result<bool> {
+    let (mut wording, mut is_sound) = (Wording { stamp: Stamp::default(), name_of }, true);
+    source.walk("reading", |item| {
+        let line = match item {
+            Item::Damage(wal::Damage { segment, bytes, reason, .. }) => {
+                is_sound = false;
+                let data = json!({"bytes": bytes.len(), "reason": reason});
+                json!({"record": "Damage", "segment": segment, "offset": bytes.start, "data": data})
+            }
+            Item::Record(mark, record) => {
+                let mut line = wording.line(mark, &record)?;
+                if bodies && let Record::Accepted(message) | Record::Moved(message) = &record {
+                    let blob = source.blob(message.id, message.blob)?;
+                    is_sound &= blob.is_some();
+                    let body = blob.as_deref().and_then(Payload::decode).map(|whole| whole.body);
+                    match body.map(|body| str::from_utf8(body).map_err(|_| body)).transpose() {
+                        Ok(text) => line["body"] = json!(text),
+                        Err(bytes) => line["body_base64"] = BASE64.encode(bytes).into(),
+                    }
+                }
+                line
+            }
+        };
+        Ok(writeln!(out, "{line}")?)
+    })?;
+    out.flush()?;
+    Ok(is_sound)
+}
+
+struct Wording<'a> {
+    stamp: Stamp,
+    name_of: &'a dyn Fn(DestinationId) -> String,
+}
+
+impl Wording<'_> {
+    fn line(&mut self, mark: wal::Mark, record: &Record) -> Result<Value> {
+        if let Record::Stamp(stamp) = record {
+            self.stamp = *stamp;
+        }
+        let (kind, mut data) = match serde_json::to_value(record)? {
+            Value::Object(variant) => variant.into_iter().next().unwrap_or_default(),
+            bare => (String::deserialize(bare)?, Value::Null),
+        };
+        self.reword("", &mut data);
+        let time = wall(self.stamp, self.stamp.now);
+        Ok(json!({
+            "record": kind, "segment": mark.segment, "offset": mark.offset, "time": time, "data": data
+        }))
+    }
+
+    fn reword(&self, field: &str, value: &mut Value) {
+        if HIDDEN.contains(&field) && !value.is_null() {
+            *value = "(hidden)".into();
+        } else if let Some(number) = value.as_u64() {
+            if TIMES.contains(&field) {
+                *value = json!(wall(self.stamp, Time(number)));
+            } else if matches!(field, "destination" | "destinations") {
+                *value = (self.name_of)(DestinationId(number)).into();
+            }
+        } else if let Value::Array(items) = value {
+            items.iter_mut().for_each(|item| self.reword(field, item));
+        } else if let Ok(message) = MessageId::deserialize(&*value) {
+            *value = message.to_string().into();
+        } else if let Value::Object(fields) = value {
+            fields.iter_mut().for_each(|(field, value)| self.reword(field, value));
+        }
+    }
+}

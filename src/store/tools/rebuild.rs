@@ -1,0 +1,185 @@
+//! Writes a fresh store from a damaged one: its readable records, then checkpoints of its state.
+//!
+//! The new segments are numbered after the old. So the log looks like any whose start was
+//! released, and is never replayed without a checkpoint.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use wal::Disk;
+
+use super::salvage::{Salvaged, salvage};
+use super::source::{Item, Source, copy_file};
+use crate::model::{Accepted, DeliveryId, Location, MessageId, Record};
+use crate::policy::Entry;
+use crate::store::{Keys, Payload, Settings, Snapshot, checkpoint, codec, keys};
+
+const BATCH_BYTES: u64 = 4 << 20;
+
+/// Gives what is lost, a line each.
+pub fn rebuild(source: &Source, to: Arc<dyn Disk>, settings: Settings) -> Result<Vec<String>> {
+    let mut salvaged = salvage(source)?;
+    let snapshot = std::mem::take(&mut salvaged.snapshot);
+    let newest = source.log.segments().last().map_or(0, |newest| newest.number);
+    let old = newest.max(snapshot.state.mark.segment);
+    ensure!(old < u32::MAX / 2, "segment {old} is no part of a log; move its file away");
+    let options = wal::Options { segment_size: settings.segment_size, seed: settings.seed };
+    let mut fresh = Fresh {
+        writer: wal::Writer::after(to.clone(), old, options)?,
+        batch: wal::Batch::default(),
+        batch_bytes: BATCH_BYTES.min(settings.segment_size / 4),
+        records: Vec::new(),
+        follows_empty_copies: false,
+        snapshot,
+    };
+    let stamp = fresh.snapshot.state.stamp;
+    source.walk("copying", |item| match item {
+        Item::Damage(_) | Item::Record(_, Record::Released { .. }) => Ok(()),
+        Item::Record(_, mut record) => {
+            let blob = record.blob_mut().map(|(message, at)| source.blob(message, *at));
+            let blob = blob.transpose()?;
+            if let (Some(None), Some((message, _))) = (&blob, record.blob_mut()) {
+                salvaged.losses.push(format!("a blob of {message} is damaged"));
+            }
+            fresh.push(record, blob.flatten().unwrap_or_default())
+        }
+    })?;
+    fresh.push(Record::Stamp(stamp), Bytes::new())?;
+    fresh.write()?;
+    let lost = fresh.carry_the_rest(source, old, &mut salvaged.losses)?;
+    let keys = rebuild_keys(source, &to, &salvaged, &lost, settings)?;
+    // Two, as always: one may be damaged.
+    for _ in 0..2 {
+        fresh.push(Record::Stamp(stamp), Bytes::new())?;
+        fresh.push(Record::Released { through: old }, Bytes::new())?;
+        fresh.write()?;
+        checkpoint::publish(&*to, &fresh.snapshot, keys.covered())?;
+    }
+    fresh.writer.append(&wal::Batch::default())?;
+    fresh.writer.trim()?;
+    Ok(salvaged.losses)
+}
+
+struct Fresh {
+    writer: wal::Writer,
+    batch: wal::Batch,
+    batch_bytes: u64,
+    records: Vec<Record>,
+    /// Not until every whole copy of a message has had its turn.
+    follows_empty_copies: bool,
+    snapshot: Snapshot,
+}
+
+impl Fresh {
+    fn push(&mut self, mut record: Record, blob: Bytes) -> Result<()> {
+        if self.batch.size() >= self.batch_bytes {
+            self.write()?;
+        }
+        if self.records.is_empty() && !matches!(record, Record::Stamp(_)) {
+            self.push(Record::Stamp(self.snapshot.state.stamp), Bytes::new())?;
+        }
+        if let Some((_, at)) = record.blob_mut() {
+            *at = Location { len: blob.len() as u32, ..Location::default() };
+        }
+        // Asked again, because an attempt whose response is now empty has no blob.
+        if let Some((message, _)) = record.blob_mut() {
+            self.batch.push_blob(message.sequence(), blob);
+        }
+        codec::encode(&record, &mut self.batch.records);
+        self.records.push(record);
+        Ok(())
+    }
+
+    /// The state holds these records already, and has only to learn where they now lie.
+    fn write(&mut self) -> Result<()> {
+        let (mark, mut blobs) = self.writer.append(&self.batch)?;
+        self.batch.clear();
+        for mut record in self.records.drain(..) {
+            codec::locate(&mut record, &mut blobs);
+            let placed = match record {
+                Record::Accepted(message) if message.blob.len > 0 => Record::Moved(message),
+                Record::Moved(ref copy) if copy.blob.len > 0 || self.follows_empty_copies => record,
+                Record::Stamp(_) | Record::Released { .. } => record,
+                _ => continue,
+            };
+            self.snapshot.replay(mark.into(), &placed);
+        }
+        Ok(())
+    }
+
+    /// Deals with the deliveries that no whole record led to, and gives the messages that are lost.
+    fn carry_the_rest(
+        &mut self,
+        source: &Source,
+        old: u32,
+        losses: &mut Vec<String>,
+    ) -> Result<BTreeSet<MessageId>> {
+        let mut rest: BTreeMap<MessageId, Accepted> = BTreeMap::new();
+        for (&destination, lane) in &self.snapshot.lanes {
+            let entries = lane.pending.iter().chain(lane.dead.iter());
+            for &Entry { message: id, blob, key, .. } in entries.filter(|e| e.blob.segment <= old) {
+                let new = || Accepted { id, blob, key, ..Accepted::default() };
+                rest.entry(id).or_insert_with(new).destinations.push(destination);
+            }
+        }
+        // An empty blob is no payload, so its deliveries end as damaged dead letters.
+        self.follows_empty_copies = true;
+        let mut lost = BTreeSet::new();
+        for (message, mut copy) in rest {
+            let blob = source.blob(message, copy.blob)?.unwrap_or_default();
+            if let Some(Payload { head, .. }) = Payload::decode(&blob) {
+                copy.source = head.source.into();
+                (copy.kind, copy.tenant) = (head.kind.map(Into::into), head.tenant.map(Into::into));
+            } else {
+                lost.insert(message);
+                for &destination in &copy.destinations {
+                    let delivery = DeliveryId { message, destination };
+                    losses.push(format!("{delivery} cannot be sent: {message} has lost its body"));
+                }
+            }
+            self.push(Record::Moved(copy), blob)?;
+        }
+        self.write()?;
+        Ok(lost)
+    }
+}
+
+/// A lost message's key must go, or sending it again would be taken for a repeat. So key files are
+/// kept only up to the first loss, and later keys come from the log.
+fn rebuild_keys(
+    source: &Source,
+    to: &Arc<dyn Disk>,
+    salvaged: &Salvaged,
+    lost: &BTreeSet<MessageId>,
+    settings: Settings,
+) -> Result<Keys> {
+    for ((first, last), name) in source.key_files()? {
+        if salvaged.complete_through.is_some_and(|complete| complete.sequence() < last)
+            || lost.first().is_some_and(|lost| lost.sequence() <= last)
+        {
+            break;
+        }
+        if keys::audit::is_sound(&*source.disk, &name)? {
+            copy_file(&*source.disk, &name, &**to, &source.progress)?;
+        } else if salvaged.first_message.is_some_and(|oldest| oldest.sequence() <= first) {
+            break;
+        }
+    }
+    let keys = Keys::open(to.clone(), settings.idempotency_window, settings.memory_keys)?;
+    source.walk("restoring keys", |item| {
+        if let Item::Record(_, Record::Accepted(accepted)) = item
+            && !lost.contains(&accepted.id)
+        {
+            keys.remember(&accepted);
+            if keys.wants_flush() {
+                keys.flush()?;
+                keys.maintain(accepted.id.accepted_at())?;
+            }
+        }
+        Ok(())
+    })?;
+    keys.flush()?;
+    Ok(keys)
+}
