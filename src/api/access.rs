@@ -27,7 +27,8 @@ impl Access {
         }
     }
 
-    pub(super) fn authorize(&self, headers: &HeaderMap) -> Result<(), Rejection> {
+    /// Gives the caller's name.
+    pub(super) fn authorize(&self, headers: &HeaderMap) -> Result<&'static str, Rejection> {
         match self {
             Self::Token(token)
                 if !bearer(headers).is_some_and(|offered| token.matches(offered)) =>
@@ -37,7 +38,8 @@ impl Access {
                      `admin-token` in the data directory",
                 ))
             }
-            _ => Ok(()),
+            Self::Token(_) => Ok("admin"),
+            Self::Demo => Ok("demo"),
         }
     }
 }

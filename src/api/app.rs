@@ -63,7 +63,12 @@ impl App {
             return response;
         }
         let started = Instant::now();
-        match entrances::enter(self, request).await {
+        let (request, body) = request.into_parts();
+        let entered = match request.uri.path() {
+            "/relay" => entrances::send_message(self, request, body).await,
+            _ => entrances::receive_webhook(self, request, body).await,
+        };
+        match entered {
             Ok(response) => {
                 self.metrics.answer_seconds.record(started.elapsed());
                 response

@@ -1,18 +1,30 @@
 //! Rejections as responses, and extractors whose failures are rejections too.
 
-use axum::extract::FromRequestParts;
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::response::{IntoResponse, Response};
 use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use serde::de::DeserializeOwned;
 
-use crate::ingest::{Code, Rejection};
+use super::App;
+use crate::ingest::{Code, Rejection, parse_json};
+
+const LARGEST_JSON: usize = 1 << 20;
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+pub struct Problem {
+    /// What is wrong, and how to mend it.
+    error: String,
+    code: &'static str,
+}
 
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
         let Code(status, code) = self.code;
-        let body = serde_json::json!({ "error": self.message, "code": code });
+        let body = Problem { error: self.message, code };
         let mut response = (status, axum::Json(body)).into_response();
         let hint = match status {
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "5")),
@@ -26,14 +38,20 @@ impl IntoResponse for Rejection {
     }
 }
 
-pub struct Query<T>(pub T);
+/// A JSON body. An empty one stands for `{}`.
+pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for JsonBody<T> {
     type Rejection = Rejection;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Rejection> {
-        let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query.map(|query| Self(query.0)).map_err(|error| Code::MALFORMED.because(error.body_text()))
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Rejection> {
+        let (body, _room) = app.bodies.read(request.into_body()).await?;
+        if body.len() > LARGEST_JSON {
+            return Err(
+                Code::TOO_LARGE.because(format!("this route takes at most {LARGEST_JSON} bytes"))
+            );
+        }
+        parse_json(if body.trim_ascii().is_empty() { b"{}" } else { &body }).map(Self)
     }
 }
 

@@ -6,6 +6,7 @@ mod body;
 mod entrances;
 mod error;
 mod listener;
+mod receipt;
 mod routes;
 
 pub use access::Access;

@@ -3,7 +3,7 @@
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// For the log's files, the runtime and name lookups.
-const RESERVED: u64 = 40;
+const RESERVED: u64 = 64;
 const MOST: u64 = 1 << 20;
 const MOST_OUTBOUND: usize = 16_384;
 

@@ -88,7 +88,7 @@ impl Catalog {
         let candidates = exact.into_iter().chain([any]).filter_map(|key| self.routes.get(&key));
         candidates
             .flatten()
-            .filter(|destination| destination.subscribes(source, kind, tenant))
+            .filter(|destination| destination.mismatch(source, kind, tenant).is_none())
             .map(|destination| destination.id)
             .collect()
     }

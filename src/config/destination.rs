@@ -32,18 +32,28 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub(super) fn subscribes(
+    /// Why it does not subscribe to such a message. None if it does.
+    pub fn mismatch(
         &self,
         source: &str,
         kind: Option<&str>,
         tenant: Option<&str>,
-    ) -> bool {
-        self.tenant.as_deref() == tenant
-            && self.sources.iter().any(|name| name == source)
-            && self.types.iter().any(|pattern| match pattern.strip_suffix('*') {
-                Some(prefix) => kind.unwrap_or("").starts_with(prefix),
-                None => kind == Some(pattern.as_str()),
-            })
+    ) -> Option<&'static str> {
+        let takes = |pattern: &SmolStr| match pattern.strip_suffix('*') {
+            Some(prefix) => kind.unwrap_or("").starts_with(prefix),
+            None => kind == Some(pattern.as_str()),
+        };
+        if self.tenant.as_deref() != tenant {
+            Some("its `tenant` is not the message's")
+        } else if self.sources.is_empty() {
+            Some("it has no `sources` or `types`, so it gets only messages that name it")
+        } else if !self.sources.iter().any(|name| name == source) {
+            Some("the message's source is not among its `sources`")
+        } else if !self.types.iter().any(takes) {
+            Some("the message's type is not among its `types`")
+        } else {
+            None
+        }
     }
 }
 

@@ -24,4 +24,4 @@ pub use header::{is_reserved_header, parse_header};
 pub use load::Config;
 pub use settings::{AttemptLog, Server, Storage};
 pub use source::Source;
-pub use value::{parse_duration, parse_listen, parse_url};
+pub use value::{parse_duration, parse_listen, parse_rate, parse_url};

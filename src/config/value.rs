@@ -12,6 +12,8 @@ use ipnet::IpNet;
 use smol_str::SmolStr;
 use url::Url;
 
+use crate::policy::Rate;
+
 /// Ten of humantime's years, which have 365.25 days.
 const MAX_DURATION: Duration = Duration::from_secs(315_576_000);
 const MAX_URL_BYTES: usize = 8 * 1024;
@@ -22,6 +24,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         Ok(duration) if duration <= MAX_DURATION => Ok(duration),
         _ => Err(r#"expected a duration of at most 10 years, such as "15s" or "1h 30m""#.into()),
     }
+}
+
+/// `100/s`, `5000/min` or `10/30s`.
+pub fn parse_rate(text: &str) -> Result<Rate, String> {
+    let rate = text.split_once('/').and_then(|(count, per)| {
+        let per = per.trim().to_ascii_lowercase();
+        let period = period(&per).or_else(|_| period(&format!("1{per}"))).ok()?;
+        Some(Rate { count: number(count.trim(), 1..=10_000_000).ok()?, period })
+    });
+    rate.ok_or_else(|| r#"expected a rate such as "50/s", "100/min" or "10/30s""#.into())
 }
 
 pub fn period(text: &str) -> Result<Duration, String> {

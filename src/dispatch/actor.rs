@@ -178,8 +178,8 @@ impl Courier {
     }
 
     fn settle(&mut self, (lease, ending): (Lease, Ending), now: Time) {
-        let (reply, correlation_id, route) = match (ending, &self.route) {
-            (Ending::Sent { reply, correlation_id }, Some(route)) => (reply, correlation_id, route),
+        let (sent, route) = match (ending, &self.route) {
+            (Ending::Sent(sent), Some(route)) => (sent, route),
             (Ending::Damaged, _) => {
                 if self.lane.unreadable(&lease, now) {
                     tracing::error!(
@@ -191,6 +191,7 @@ impl Courier {
             }
             _ => return self.lane.release(&lease),
         };
+        let reply = &sent.reply;
         let response = reply.detail.clone().map_or_else(|| reply.excerpt.clone(), Bytes::from);
         let answer = Answer {
             cause: reply.cause,
@@ -202,8 +203,7 @@ impl Courier {
         {
             self.responses.push_back(response);
             let circuit = self.lane.posture.circuit.name(now);
-            let attempt = (&lease, &reply, correlation_id.as_deref());
-            self.reporter.attempted(&self.context, attempt, outcome, circuit, now);
+            self.reporter.attempted(&self.context, (&lease, &sent), outcome, circuit, now);
         }
     }
 

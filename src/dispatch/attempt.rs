@@ -10,18 +10,22 @@ use smol_str::SmolStr;
 
 use super::route::Route;
 use crate::egress::{Reply, Request};
-use crate::model::DeliveryId;
+use crate::model::{DeliveryId, MessageId};
 use crate::policy::{Lease, Standing};
 use crate::store::{Payload, Unreadable};
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("hookwal/", env!("CARGO_PKG_VERSION")));
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
+pub struct Sent {
+    pub reply: Reply,
+    /// For a replay, the original.
+    pub message: MessageId,
+    pub correlation_id: Option<SmolStr>,
+}
+
 pub enum Ending {
-    Sent {
-        reply: Reply,
-        correlation_id: Option<SmolStr>,
-    },
+    Sent(Sent),
     Damaged,
     /// Nothing was sent, and the delivery is due again.
     NotSent,
@@ -54,6 +58,7 @@ pub async fn attempt(route: Arc<Route>, lease: Lease) -> (Lease, Ending) {
         return (lease, Ending::Damaged);
     };
     let correlation_id = payload.head.correlation_id.map(SmolStr::new);
+    let message = payload.head.replay_of.unwrap_or(entry.message);
     let body = blob.slice_ref(payload.body);
     let request = Request {
         headers,
@@ -62,7 +67,7 @@ pub async fn attempt(route: Arc<Route>, lease: Lease) -> (Lease, Ending) {
         proven: lease.standing == Standing::Answering,
     };
     let reply = context.egress.post(target, request).await;
-    (lease, Ending::Sent { reply, correlation_id })
+    (lease, Ending::Sent(Sent { reply, message, correlation_id }))
 }
 
 fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) -> Option<HeaderMap> {
@@ -83,7 +88,10 @@ fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) ->
     headers.entry(USER_AGENT).or_insert(AGENT);
 
     let delivery = DeliveryId { message: lease.entry.message, destination: route.destination };
-    let id = HeaderValue::from_bytes(delivery.message.text().as_bytes()).ok()?;
+    let id = HeaderValue::from_bytes(
+        payload.head.replay_of.unwrap_or(delivery.message).text().as_bytes(),
+    )
+    .ok()?;
     // The receiver holds this against its own wall clock.
     let timestamp =
         HeaderValue::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());

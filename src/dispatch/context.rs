@@ -17,6 +17,8 @@ use crate::store::{Blobs, Clock, Journal, Space, State};
 
 pub struct Context {
     pub catalog: Catalog,
+    /// The store's own key, for digests.
+    pub key: aws_lc_rs::hmac::Key,
     pub clock: Clock,
     pub journal: Journal,
     pub blobs: Blobs,

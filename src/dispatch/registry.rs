@@ -155,11 +155,7 @@ impl Registry {
         visit: impl FnOnce(&mut Lane, Time) -> T + Send + 'static,
     ) -> T {
         let (reply, answer) = oneshot::channel();
-        let command = Command::Visit(Box::new(|lane, now| {
-            let result = visit(lane, now);
-            Box::new(|| drop(reply.send(result)))
-        }));
-        self.send(id, command);
+        self.send(id, visiting(visit, |result| drop(reply.send(result))));
         answer.await.expect("an actor answers all its mail")
     }
 
@@ -184,21 +180,25 @@ impl Registry {
         self.slots.lock().ask(look, Vec::new())
     }
 
-    /// Points live deliveries at the copies of their messages, and wakes no actor.
-    pub fn relocate(&self, id: DestinationId, copies: Vec<Entry>) {
-        let relocate = move |lane: &mut Lane| copies.iter().for_each(|copy| lane.relocate(copy));
+    /// Looks at one lane without waking an actor, whether or not the result is awaited. None if
+    /// there is no such lane. `look` must decide nothing.
+    pub fn look<T, F>(
+        &self,
+        id: DestinationId,
+        look: F,
+    ) -> impl Future<Output = Option<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Lane) -> T + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
         let Slots { running, resting, .. } = &mut *self.slots.lock();
         if let Some(lane) = resting.get_mut(&id) {
-            relocate(lane);
+            drop(reply.send(look(lane)));
         } else if let Some(actor) = running.get(&id) {
-            tell(
-                actor,
-                Command::Visit(Box::new(move |lane, _| {
-                    relocate(lane);
-                    Box::new(|| ())
-                })),
-            );
+            tell(actor, visiting(|lane, _| look(lane), |result| drop(reply.send(result))));
         }
+        async { answer.await.ok() }
     }
 }
 
@@ -212,11 +212,10 @@ impl Slots {
         let (reply, mut answers) = mpsc::unbounded_channel();
         for (&id, actor) in &self.running {
             let (look, reply) = (look.clone(), reply.clone());
-            let command = Command::Visit(Box::new(move |lane, _| {
-                let result = look(id, lane);
-                Box::new(move || drop(reply.send(result)))
-            }));
-            tell(actor, command);
+            tell(
+                actor,
+                visiting(move |lane, _| look(id, lane), move |result| drop(reply.send(result))),
+            );
         }
         async move {
             while answers.recv_many(&mut all, usize::MAX).await > 0 {}
@@ -228,4 +227,14 @@ impl Slots {
 fn tell(actor: &ActorRef<Courier>, command: Command) {
     // An actor that is gone without retiring has failed, and is ending the process.
     let _ = actor.tell(command).try_send();
+}
+
+fn visiting<T: Send + 'static>(
+    visit: impl FnOnce(&mut Lane, Time) -> T + Send + 'static,
+    then: impl FnOnce(T) + Send + 'static,
+) -> Command {
+    Command::Visit(Box::new(|lane, now| {
+        let result = visit(lane, now);
+        Box::new(|| then(result))
+    }))
 }

@@ -3,9 +3,9 @@
 use smol_str::SmolStr;
 
 use super::Context;
-use crate::egress::Reply;
+use super::attempt::Sent;
 use crate::model::{
-    Cause, DeliveryId, DestinationId, MessageId, Next, Outcome, Status, Time, Transition,
+    Attempt, Cause, DeliveryId, DestinationId, MessageId, Next, Outcome, Status, Time, Transition,
 };
 use crate::observe::{AttemptCounters, AttemptLine, Update};
 use crate::policy::{Entry, Lane, Lease};
@@ -32,11 +32,12 @@ impl Reporter {
     pub fn attempted(
         &self,
         context: &Context,
-        (lease, reply, correlation_id): (&Lease, &Reply, Option<&str>),
+        (lease, sent): (&Lease, &Sent),
         outcome: Outcome,
         circuit: &'static str,
         now: Time,
     ) {
+        let Sent { reply, message, correlation_id } = sent;
         self.counters.count(outcome);
         if outcome == Outcome::Delivered {
             context.metrics.delivery_seconds.record(now - lease.entry.since);
@@ -51,7 +52,8 @@ impl Reporter {
             detail: reply.detail.as_deref(),
             duration: reply.duration,
             circuit,
-            correlation_id,
+            message: *message,
+            correlation_id: correlation_id.as_deref(),
         });
     }
 
@@ -61,30 +63,19 @@ impl Reporter {
     }
 
     pub fn changed(&mut self, context: &Context, lane: &Lane, at: Time, transition: &Transition) {
-        let tried = |message| {
-            lane.entry(message).map_or((0, Cause::NONE), |entry| (entry.attempts, entry.cause))
+        let Some((message, status, cause)) = transition.effect() else { return };
+        let entry = lane.entry(message);
+        let (attempts, due) = match transition {
+            Transition::Attempted(Attempt { number, next: Next::Retry { due, .. }, .. }) => {
+                (*number, *due)
+            }
+            Transition::Attempted(attempt) => (attempt.number, at),
+            _ => (entry.map_or(0, |entry| entry.attempts), at),
         };
-        match *transition {
-            Transition::Attempted(ref attempt) => {
-                let (status, due) = match attempt.next {
-                    Next::Completed => (Status::Completed, None),
-                    Next::Retry { due, .. } => (Status::Pending, Some(due)),
-                    Next::Failed => (Status::Failed, None),
-                };
-                self.push(context, attempt.message, status, (attempt.number, attempt.cause), due);
-            }
-            Transition::Abandoned { message, .. } => {
-                self.push(context, message, Status::Failed, tried(message), None);
-            }
-            Transition::Redriven { message } => {
-                self.push(context, message, Status::Pending, tried(message), Some(at)).retried =
-                    true;
-            }
-            Transition::Discarded { message } => {
-                self.push(context, message, Status::Cancelled, tried(message), None);
-            }
-            Transition::Circuit(_) | Transition::Paused(_) | Transition::Held(_) => {}
-        }
+        let cause = cause.or(entry.map(|entry| entry.cause)).unwrap_or_default();
+        let due = (status == Status::Pending).then_some(due);
+        self.push(context, message, status, (attempts, cause), due).retried =
+            matches!(transition, Transition::Redriven { .. } | Transition::Hastened { .. });
     }
 
     fn push(

@@ -9,6 +9,7 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use smallvec::{SmallVec, smallvec};
+use utoipa::ToSchema;
 
 use super::json::without_bom;
 use super::message::{MAX_LABEL, Message, correlation_id, names};
@@ -29,14 +30,18 @@ pub struct Enveloped {
 }
 
 /// Text that is borrowed from the request unless it has escapes.
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(transparent)]
+#[schema(value_type = String)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-#[derive(Deserialize)]
+/// A message and its target: `url`, `destination` or `type`.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an envelope: an object with `body` and a target")]
-struct Envelope<'a> {
+pub struct Envelope<'a> {
+    /// Any JSON value. It is delivered as the exact bytes that it has here.
     #[serde(borrow)]
+    #[schema(value_type = serde_json::Value)]
     body: &'a RawValue,
     url: Option<Text<'a>>,
     destination: Option<Text<'a>>,
@@ -46,6 +51,7 @@ struct Envelope<'a> {
     key: Option<Text<'a>>,
     headers: Option<BTreeMap<String, String>>,
     delay: Option<Text<'a>>,
+    #[schema(value_type = Option<String>, format = DateTime)]
     at: Option<jiff::Timestamp>,
     idempotency_key: Option<Text<'a>>,
 }
@@ -142,6 +148,8 @@ impl Envelope<'_> {
             url: url.as_ref().map(url::Url::as_str),
             idempotency_key: self.idempotency_key(request)?,
             correlation_id: correlation_id(request),
+            destination: name,
+            replay_of: None,
         };
         let (destinations, target): (Destinations, [&str; 2]) = match (&url, name, head.kind) {
             (Some(url), None, _) => {

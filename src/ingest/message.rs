@@ -37,14 +37,11 @@ impl Intake<'_> {
     ) -> Draft {
         let Message { head, body, destinations, not_before, fingerprint } = message;
         let accepted = Accepted {
-            source: head.source.into(),
-            kind: head.kind.map(Into::into),
-            tenant: head.tenant.map(Into::into),
             key: head.key.map_or(0, |key| self.short_digest(key.as_bytes()).max(1)),
             not_before,
             destinations,
             fingerprint,
-            ..Accepted::default()
+            ..head.labels()
         };
         Draft { accepted, blob: Payload::encode(&head, headers, body) }
     }

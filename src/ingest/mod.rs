@@ -6,7 +6,7 @@ mod json;
 mod message;
 mod rejection;
 
-pub use envelope::{Enveloped, from_envelopes};
+pub use envelope::{Envelope, Enveloped, from_envelopes};
 pub use inbound::{from_source, screen};
 pub use json::parse_json;
 pub use message::Intake;

@@ -1,6 +1,6 @@
 use http::StatusCode;
 
-use crate::store::Refusal;
+use crate::store::{self, Refusal};
 
 /// Why a request was not carried out: what is wrong and how to mend it.
 #[derive(Debug)]
@@ -20,6 +20,8 @@ impl Code {
     pub const NOT_FOUND: Code = Code(StatusCode::NOT_FOUND, "not_found");
     pub const METHOD: Code = Code(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed");
     pub const TOO_SLOW: Code = Code(StatusCode::REQUEST_TIMEOUT, "too_slow");
+    pub const CONFLICT: Code = Code(StatusCode::CONFLICT, "conflict");
+    pub const UNROUTABLE: Code = Code(StatusCode::UNPROCESSABLE_ENTITY, "unroutable");
     pub const TOO_LARGE: Code = Code(StatusCode::PAYLOAD_TOO_LARGE, "too_large");
     pub const BLOCKED: Code = Code(StatusCode::UNPROCESSABLE_ENTITY, "blocked_address");
     pub const KEY_REUSED: Code = Code(StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused");
@@ -28,6 +30,7 @@ impl Code {
     pub const FULL: Code = Code(StatusCode::SERVICE_UNAVAILABLE, "storage_full");
     pub const UNAVAILABLE: Code = Code(StatusCode::SERVICE_UNAVAILABLE, "unavailable");
 
+    /// Those that an entrance can give.
     pub const ALL: &[Code] = &[
         Self::MALFORMED,
         Self::UNAUTHORIZED,
@@ -54,6 +57,15 @@ impl Rejection {
     pub fn at(self, index: usize) -> Self {
         self.code
             .because(format!("envelope {index}: {}; none of the array was stored", self.message))
+    }
+}
+
+impl From<store::Error> for Rejection {
+    fn from(error: store::Error) -> Self {
+        match error {
+            store::Error::Refused(refusal) => refusal.into(),
+            error => Code::UNAVAILABLE.because(format!("{error}; try again")),
+        }
     }
 }
 

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// Where a delivery stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Pending,
@@ -13,7 +13,16 @@ pub enum Status {
     Cancelled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl Status {
+    pub const ALL: [Status; 5] =
+        [Self::Pending, Self::Delivering, Self::Completed, Self::Failed, Self::Cancelled];
+
+    pub fn name(self) -> &'static str {
+        ["pending", "delivering", "completed", "failed", "cancelled"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Delivered,
@@ -50,9 +59,10 @@ impl Cause {
     pub const BLOCKED: Cause = Cause(6);
     pub const EXPIRED: Cause = Cause(7);
     pub const DAMAGED: Cause = Cause(8);
+    pub const CANCELLED: Cause = Cause(9);
 
     /// The name and the explanation of each code, in order.
-    const OWN: [(&str, &str); 9] = [
+    const OWN: &[(&str, &str)] = &[
         ("none", "not attempted yet"),
         ("timeout", "timeout: the receiver did not answer in time"),
         ("dns", "DNS: the receiver's name did not resolve"),
@@ -62,6 +72,7 @@ impl Cause {
         ("blocked_address", "blocked address: it is not public and not in egress.allow"),
         ("expired", "expired: not delivered within max_age"),
         ("damaged", "the stored message is damaged and was not sent"),
+        ("cancelled", "cancelled by an operator"),
     ];
 
     pub fn status(self) -> Option<u16> {
@@ -79,6 +90,25 @@ impl Cause {
             Some((name, _)) => (*name).to_owned(),
             None => format!("http_{}", self.0),
         }
+    }
+}
+
+/// Reads what `name` writes, and a bare status too.
+impl std::str::FromStr for Cause {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.to_ascii_lowercase();
+        let own = Self::OWN.iter().position(|(name, _)| *name == text).map(|code| code as u16);
+        let status = text
+            .trim_start_matches("http_")
+            .parse()
+            .ok()
+            .filter(|status| (100..1000).contains(status));
+        own.or(status).map(Self).ok_or_else(|| {
+            let names: Vec<_> = Self::OWN[1..].iter().map(|(name, _)| *name).collect();
+            format!("expected a status such as http_503, or one of {}", names.join(", "))
+        })
     }
 }
 

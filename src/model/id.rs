@@ -34,6 +34,11 @@ impl MessageId {
         Self { sequence, tag }
     }
 
+    /// No message accepted at `time` or later has a lower id.
+    pub fn first_at(time: Time) -> Self {
+        Self { sequence: time.0.saturating_mul(1 << COUNTER_BITS), tag: 0 }
+    }
+
     /// The id that follows this one, for a message accepted at `now`.
     pub fn next(self, now: Time, tag: u32) -> Self {
         Self { sequence: (self.sequence + 1).max(now.0 << COUNTER_BITS), tag }
@@ -106,7 +111,7 @@ impl DestinationId {
 }
 
 /// A message goes to a destination once, so the pair names the delivery and says who holds it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DeliveryId {
     pub message: MessageId,
     pub destination: DestinationId,

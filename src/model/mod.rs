@@ -9,7 +9,7 @@ mod time;
 pub use attempt::{Cause, Outcome, Status};
 pub use id::{DeliveryId, DestinationId, MessageId};
 pub use record::{
-    Accepted, Attempt, Change, CircuitState, Destinations, Fingerprint, Location, Next, Record,
-    Stamp, Transition, Wait,
+    Accepted, Attempt, Change, CircuitState, Destinations, Erasure, Fingerprint, Location, Next,
+    Record, Stamp, Transition, Wait,
 };
 pub use time::Time;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::{Cause, DestinationId, MessageId, Outcome, Time};
+use super::{Cause, DestinationId, MessageId, Outcome, Status, Time};
 
 pub type Destinations = SmallVec<[DestinationId; 2]>;
 
@@ -30,6 +30,16 @@ pub enum Record {
     Released {
         through: u32,
     },
+    /// These blobs are about to be overwritten.
+    Erasing(Erasure),
+    /// They have been.
+    Erased,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Erasure {
+    pub messages: Vec<MessageId>,
+    pub blobs: Vec<(MessageId, Location)>,
 }
 
 impl Record {
@@ -55,15 +65,26 @@ pub struct Stamp {
     pub skew_ms: i64,
 }
 
-/// Where a blob lies in the log. A record stores only the length: the place follows from the
-/// order of the blobs in its batch.
+/// Where a blob lies in the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Location {
-    #[serde(skip)]
     pub segment: u32,
-    #[serde(skip)]
     pub offset: u32,
     pub len: u32,
+}
+
+/// A record stores only the length of its own blob: the place follows from the order of the blobs
+/// in its batch.
+mod length_only {
+    use super::{Deserialize, Location, Serialize};
+
+    pub fn serialize<S: serde::Serializer>(blob: &Location, to: S) -> Result<S::Ok, S::Error> {
+        blob.len.serialize(to)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Location, D::Error> {
+        Ok(Location { len: u32::deserialize(from)?, ..Location::default() })
+    }
 }
 
 /// A message with its idempotency key and all its deliveries.
@@ -79,6 +100,9 @@ pub struct Accepted {
     #[serde(deserialize_with = "super::destinations::read")]
     pub destinations: Destinations,
     pub fingerprint: Option<Fingerprint>,
+    /// For a replay, the message that this is a copy of.
+    pub replay_of: Option<MessageId>,
+    #[serde(with = "length_only")]
     pub blob: Location,
 }
 
@@ -119,6 +143,38 @@ pub enum Transition {
     Paused(bool),
     /// The receiver asked that nothing be sent before this time.
     Held(Time),
+    /// A pending delivery will not be made.
+    Cancelled {
+        message: MessageId,
+        cause: Cause,
+    },
+    /// A pending delivery is due now.
+    Hastened {
+        message: MessageId,
+    },
+}
+
+impl Transition {
+    /// The delivery that it concerns, its status afterwards, and its new cause if it has one.
+    pub fn effect(&self) -> Option<(MessageId, Status, Option<Cause>)> {
+        match *self {
+            Self::Attempted(Attempt { message, next, cause, .. }) => {
+                let status = match next {
+                    Next::Completed => Status::Completed,
+                    Next::Retry { .. } => Status::Pending,
+                    Next::Failed => Status::Failed,
+                };
+                Some((message, status, Some(cause)))
+            }
+            Self::Abandoned { message, cause } => Some((message, Status::Failed, Some(cause))),
+            Self::Cancelled { message, cause } => Some((message, Status::Cancelled, Some(cause))),
+            Self::Discarded { message } => Some((message, Status::Cancelled, None)),
+            Self::Redriven { message } | Self::Hastened { message } => {
+                Some((message, Status::Pending, None))
+            }
+            Self::Circuit(_) | Self::Paused(_) | Self::Held(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -133,6 +189,7 @@ pub struct Attempt {
     pub duration_ms: u32,
     pub next: Next,
     /// The start of the response's body, or what went wrong in more detail.
+    #[serde(with = "length_only")]
     pub response: Location,
 }
 

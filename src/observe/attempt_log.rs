@@ -11,7 +11,7 @@ use metrics::Counter;
 use parking_lot::{Condvar, Mutex};
 
 use crate::config::AttemptLog;
-use crate::model::{Cause, DeliveryId, Outcome};
+use crate::model::{Cause, DeliveryId, MessageId, Outcome};
 
 const TIMES: DateTimePrinter = DateTimePrinter::new();
 const MAX_BUFFERED: usize = 8 << 20;
@@ -20,6 +20,7 @@ const GATHER: Duration = Duration::from_millis(10);
 
 pub struct AttemptLine<'a> {
     pub delivery: DeliveryId,
+    pub message: MessageId,
     pub destination: &'a str,
     pub attempt: u16,
     pub scheduled_at: Timestamp,
@@ -126,7 +127,7 @@ impl AttemptLine<'_> {
             serde_json::to_writer(out, &value).expect("writing to memory works");
         };
         let mut digits = itoa::Buffer::new();
-        let message_id = self.delivery.message.text();
+        let message_id = self.message.text();
         raw(out, r#"{"delivery_id":""#, self.delivery.text().as_bytes());
         raw(out, r#"","message_id":""#, message_id.as_bytes());
         raw(out, r#"","destination":""#, self.destination.as_bytes());

@@ -65,6 +65,13 @@ impl Lane {
                 }
             }
             Transition::Discarded { message } => drop(self.dead.remove(message)),
+            Transition::Cancelled { message, .. } => drop(self.pending.remove(message)),
+            Transition::Hastened { message } => {
+                if let Some(entry) = self.pending.get_mut(message) {
+                    (entry.due, entry.since) = (entry.due.min(at), entry.since.min(at));
+                    entry.wait = Wait::Schedule;
+                }
+            }
             Transition::Circuit(state) => {
                 self.posture.circuit.enter(state);
                 if state == CircuitState::Closed {
@@ -123,6 +130,25 @@ impl Lane {
     /// False if there is no such dead letter.
     pub fn discard(&mut self, message: MessageId, now: Time) -> bool {
         self.decide_if(self.dead.get(message).is_some(), now, Transition::Discarded { message })
+    }
+
+    /// False if there is no such pending delivery. An attempt that is out counts for nothing.
+    pub fn cancel(&mut self, message: MessageId, now: Time) -> bool {
+        self.flight.revoke(message);
+        let cancelled = Transition::Cancelled { message, cause: Cause::CANCELLED };
+        self.decide_if(self.pending.get(message).is_some(), now, cancelled)
+    }
+
+    /// Cancels a live delivery, whether pending or dead.
+    pub fn end_by_hand(&mut self, message: MessageId, now: Time) -> bool {
+        self.cancel(message, now) || self.discard(message, now)
+    }
+
+    /// Makes a live delivery due now, whether pending or dead.
+    pub fn retry(&mut self, message: MessageId, now: Time) -> bool {
+        let Some(entry) = self.pending.get(message) else { return self.redrive(message, now) };
+        self.decide_if(entry.due > now, now, Transition::Hastened { message });
+        true
     }
 
     pub fn set_paused(&mut self, paused: bool, now: Time) {

@@ -4,6 +4,7 @@ mod circuit;
 mod entry;
 mod lane;
 mod queue;
+mod rate;
 mod rules;
 mod sending;
 #[cfg(test)]
@@ -15,6 +16,7 @@ pub use circuit::Circuit;
 pub use entry::{Entry, Hold};
 pub use lane::{Lane, Posture};
 pub use queue::Queue;
+pub use rate::Rate;
 pub use rules::{Backoff, CircuitRules, Retry, Rules, StatusSet};
 pub use sending::{Answer, Lease, WaitingFor};
 pub use window::Standing;

@@ -62,12 +62,6 @@ impl Queue {
         self.chunks.values().flat_map(|chunk| chunk.entries.iter())
     }
 
-    /// The entries with ids up to and including `last`, oldest first.
-    pub fn up_to(&self, last: MessageId) -> impl DoubleEndedIterator<Item = &Entry> {
-        let entries = self.chunks.range(..=last).flat_map(|(_, chunk)| chunk.entries.iter());
-        entries.filter(move |entry| entry.message <= last)
-    }
-
     pub fn get(&self, message: MessageId) -> Option<&Entry> {
         let (_, chunk) = self.chunks.range(..=message).next_back()?;
         chunk.entries.get(chunk.position(message).ok()?)
@@ -243,7 +237,6 @@ mod tests {
                         assert_eq!(fewest, due.map(|entry| entry.spent).min());
                     }
                 }
-                assert!(queue.up_to(id).eq(model.range(..=id).map(|(_, entry)| entry)), "{seed}");
                 assert!(queue.iter().eq(model.values()) && queue.len() == model.len(), "{seed}");
                 assert!(snapshot.0.iter().eq(snapshot.1.values()), "seed {seed}");
             }

@@ -24,6 +24,12 @@ pub(super) struct Flight {
 }
 
 impl Flight {
+    pub(super) fn revoke(&mut self, message: MessageId) {
+        if self.leases.remove(&message).is_some_and(|lease| self.probe == Some(lease)) {
+            self.probe = None;
+        }
+    }
+
     pub(super) fn restart(&mut self) {
         (self.window, self.probe) = (Window::default(), None);
     }
@@ -53,9 +59,11 @@ pub struct Answer {
 }
 
 /// Why a pending delivery is not out yet.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WaitingFor {
+    Schedule,
+    Backoff,
     RetryAfter,
     Circuit,
     Paused,
@@ -66,6 +74,29 @@ pub enum WaitingFor {
 impl Lane {
     pub fn in_flight(&self) -> usize {
         self.flight.leases.len()
+    }
+
+    /// The messages of the deliveries that are out.
+    pub fn out(&self) -> impl Iterator<Item = MessageId> {
+        self.flight.leases.keys().copied()
+    }
+
+    /// Why a pending delivery that is not out waits: of its reasons, the one that lasts longest.
+    /// There are no `rules` for a parked destination.
+    pub fn waiting_for(&self, entry: &Entry, rules: Option<&Rules>, now: Time) -> WaitingFor {
+        let Some(rules) = rules else { return WaitingFor::Parked };
+        match (self.gate(rules, now), entry.wait) {
+            (Some((reason, until)), _)
+                if reason != WaitingFor::Concurrency
+                    && (until >= entry.due || reason == WaitingFor::Circuit) =>
+            {
+                reason
+            }
+            (_, _) if entry.due <= now => WaitingFor::Concurrency,
+            (_, Wait::Schedule) => WaitingFor::Schedule,
+            (_, Wait::Backoff) => WaitingFor::Backoff,
+            (_, Wait::RetryAfter) => WaitingFor::RetryAfter,
+        }
     }
 
     /// What holds the whole lane back, and when that ends by itself.

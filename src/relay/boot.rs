@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::Semaphore;
 
-use super::watchdog::Watchdog;
-use super::{Relay, pump, upkeep};
+use super::{Relay, job_runner, pump, upkeep};
 use crate::config::Config;
 use crate::dispatch::{Context, Registration, Registry};
 use crate::egress::Egress;
@@ -15,6 +15,7 @@ use crate::observe::{AttemptLogger, Metrics, spawn_vital};
 use crate::signature::SigningKey;
 use crate::store::{self, Clock, Journal, Recovered, State};
 
+const DESKS: usize = 6;
 const STORE_KEY: &str = "store/key";
 /// How long attempts that are out may take to finish when the relay stops.
 const GRACE: Duration = Duration::from_secs(5);
@@ -33,7 +34,7 @@ impl Relay {
         let mut seed = [0; 8];
         aws_lc_rs::rand::fill(&mut seed)?;
         let settings = store::Settings::new(&config.storage, u64::from_le_bytes(seed));
-        let Recovered { committer, janitor, blobs, keys, space, mut state, lanes } =
+        let Recovered { committer, janitor, operator, blobs, keys, space, mut state, lanes } =
             tokio::task::spawn_blocking(move || store::recover(storage, settings)).await??;
         let clock = Clock::resume(state.stamp);
         let (journal, commits) = Journal::start(committer, state.revision, clock.clone())?;
@@ -61,6 +62,7 @@ impl Relay {
             body_room: Default::default(),
             delivering: Default::default(),
             stopping: Default::default(),
+            key,
             clock,
             journal,
             blobs,
@@ -70,12 +72,23 @@ impl Relay {
         });
         let registry = Registry::start(context.clone(), lanes);
         let pump = spawn_vital("the pump", pump::run(commits, context.clone(), registry.clone()));
-        let clean_up = upkeep::start(&context, &registry, janitor, keys);
-        let watchdog = Arc::new(Watchdog::default());
-        tokio::spawn(watchdog.clone().run(context.clone(), registry.clone()));
+        let last_audit = super::audit::last_id(&context.state.read());
+        let relay = Self {
+            operator: Arc::new(operator),
+            desks: Arc::new(Semaphore::new(DESKS)),
+            jobs_changed: Arc::default(),
+            last_audit: Mutex::new(last_audit),
+            watchdog: Arc::default(),
+            tasks: Mutex::default(),
+            context,
+            registry,
+        };
+        *relay.tasks.lock() = Some([upkeep::start(&relay.desk(), janitor, keys), pump]);
+        spawn_vital("running jobs", job_runner::run(relay.desk(), relay.jobs_changed.clone()));
+        tokio::spawn(relay.watchdog.clone().run(relay.context.clone(), relay.registry.clone()));
         // A full disk must not keep the relay from starting, and `/ready` tells of it.
-        let _ = context.journal.sync().await;
-        Ok(Self { context, registry, key, watchdog, tasks: Mutex::new(Some([clean_up, pump])) })
+        let _ = relay.context.journal.sync().await;
+        Ok(relay)
     }
 
     /// Starts no more attempts, and gives those that are out a while to finish. One that does not

@@ -5,14 +5,17 @@ use smol_str::SmolStr;
 
 use super::Relay;
 use crate::ingest::{Code, Rejection};
-use crate::model::{DestinationId, Time};
-use crate::policy::{Entry, Lane, WaitingFor};
+use crate::model::{DestinationId, Location, MessageId, Time};
+use crate::policy::{Lane, WaitingFor};
 use crate::store::Payload;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = Destination)]
 pub struct DestinationStatus {
+    #[schema(value_type = String)]
     pub name: SmolStr,
     pub url: Option<String>,
+    #[schema(value_type = Option<String>)]
     pub tenant: Option<SmolStr>,
     pub circuit: &'static str,
     pub paused: bool,
@@ -53,7 +56,12 @@ impl Relay {
                     .oldest()
                     .map(|entry| (now - entry.since).as_secs_f64()),
             };
-            let sample = lane.pending.iter().chain(lane.dead.iter()).next().copied();
+            let sample = lane
+                .pending
+                .iter()
+                .chain(lane.dead.iter())
+                .next()
+                .map(|entry| (entry.message, entry.blob));
             (status, sample, lane.is_blank(now))
         };
         let (mut status, sample, is_blank) = self.registry.visit(id, look).await;
@@ -63,6 +71,12 @@ impl Relay {
         status.url = self.url_of(id, sample).await;
         status.tenant = named.map_or(status.tenant, |named| named.tenant.clone());
         Ok(status)
+    }
+
+    /// The id of a destination that deliveries can be made for.
+    pub fn destination_id(&self, name: &str) -> Result<DestinationId, Rejection> {
+        let id = DestinationId::named(name);
+        self.context.rules(id).map(|_| id).ok_or_else(|| no_such_destination(name))
     }
 
     /// Changes a destination, and gives its state afterwards.
@@ -89,9 +103,13 @@ impl Relay {
     }
 
     /// The URL without its user part. A `/relay` URL is read from one of its messages.
-    pub(super) async fn url_of(&self, id: DestinationId, sample: Option<Entry>) -> Option<String> {
+    pub(super) async fn url_of(
+        &self,
+        id: DestinationId,
+        sample: Option<(MessageId, Location)>,
+    ) -> Option<String> {
         let mut url = if id.is_url() {
-            let blob = self.context.blobs.read(sample?.message, sample?.blob).await.ok()?;
+            let blob = self.context.blobs.read(sample?.0, sample?.1).await.ok()?;
             url::Url::parse(Payload::decode(&blob)?.head.url?).ok()?
         } else {
             self.context.catalog.destination(id)?.url.clone()

@@ -1,35 +1,47 @@
 //! `Relay`: the one handle through which the API reaches everything else.
 
+mod audit;
 mod boot;
-mod dead_letters;
+mod deliveries;
+mod desk;
 mod destinations;
+mod job_runner;
+mod jobs;
+mod messages;
 mod monitor;
 mod pump;
 mod upkeep;
+pub mod views;
 mod watchdog;
 
 use std::sync::Arc;
 
-use aws_lc_rs::hmac;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
+pub use audit::AuditEntry;
 pub use boot::Setup;
 pub use destinations::DestinationStatus;
+pub use jobs::JobStatus;
 pub use monitor::Stats;
+pub use views::Listing;
 
 use crate::dispatch::{Context, Registry};
 use crate::ingest::{Intake, Rejection};
 use crate::model::{DestinationId, Time};
 use crate::observe::Events;
 use crate::policy::Lane;
-use crate::store::{Draft, Receipts, Refusal};
+use crate::store::{self, Draft, Operator, Receipts, Refusal};
 
 pub struct Relay {
     context: Arc<Context>,
     registry: Arc<Registry>,
-    key: hmac::Key,
+    operator: Arc<Operator>,
+    /// Bounds the threads and descriptors that reading and operating take.
+    desks: Arc<Semaphore>,
+    jobs_changed: Arc<Notify>,
+    last_audit: parking_lot::Mutex<u64>,
     watchdog: Arc<watchdog::Watchdog>,
     /// The clean-up and the pump, which end in that order.
     tasks: parking_lot::Mutex<Option<[tokio::task::JoinHandle<()>; 2]>>,
@@ -37,8 +49,8 @@ pub struct Relay {
 
 impl Relay {
     pub fn intake(&self) -> Intake<'_> {
-        let Context { catalog, egress, clock, .. } = &*self.context;
-        Intake { catalog, egress, clock, key: &self.key }
+        let Context { catalog, egress, clock, key, .. } = &*self.context;
+        Intake { catalog, egress, clock, key }
     }
 
     /// Stores the drafts, all or none, and answers once they are synced.
@@ -56,6 +68,33 @@ impl Relay {
 
     pub fn events(&self) -> &Events {
         &self.context.events
+    }
+
+    fn desk(&self) -> desk::Live {
+        let (context, registry) = (self.context.clone(), self.registry.clone());
+        let (operator, runtime) = (self.operator.clone(), tokio::runtime::Handle::current());
+        desk::Live { context, registry, operator, runtime }
+    }
+
+    /// Does blocking work on stored messages. It finishes even if the caller stops waiting.
+    async fn operate<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Operator, &mut desk::Live) -> Result<T, store::Error> + Send + 'static,
+    ) -> Result<T, Rejection> {
+        let (turn, mut desk) = (self.desks.clone().acquire_owned().await, self.desk());
+        let working = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work(&desk.operator.clone(), &mut desk)
+        });
+        Ok(working.await.unwrap_or(Err(Refusal::Stopping.into()))?)
+    }
+
+    /// As `operate`, once the index holds every write that has been answered.
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Operator) -> Result<T, store::Error> + Send + 'static,
+    ) -> Result<T, Rejection> {
+        self.operate(|operator, desk| operator.catch_up(desk).and_then(|()| read(operator))).await
     }
 
     /// Changes a lane, and answers once the change is synced.

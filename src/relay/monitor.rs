@@ -15,7 +15,7 @@ use crate::store::Refusal;
 /// Monitoring matters most when the relay is stuck, so it waits for the relay only this long.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Stats {
     pub pending: u64,
     pub delivering: u64,
@@ -73,6 +73,8 @@ impl Relay {
     pub async fn refresh_metrics(&self) {
         let (stats, context) = (self.stats().await, &self.context);
         let metrics = &context.metrics;
+        let index_lag =
+            context.state.read().mark.sequence.saturating_sub(self.operator.history.sequence());
         for (name, help, value) in [
             ("hookwal_accepted_total", "Messages stored.", stats.accepted),
             ("hookwal_duplicates_total", "Repeats of a stored message.", stats.duplicates),
@@ -87,6 +89,11 @@ impl Relay {
             ("hookwal_pending", "Deliveries waiting to be sent.", stats.pending),
             ("hookwal_delivering", "Attempts that are out.", stats.delivering),
             ("hookwal_dead_letters", "Dead letters waiting for an operator.", stats.dead_letters),
+            (
+                "hookwal_index_lag_batches",
+                "Batches of the log that the history index has yet to read.",
+                index_lag,
+            ),
             ("hookwal_storage_bytes", "What the store takes on disk.", context.space.used()),
             (
                 "hookwal_disk_free_bytes",

@@ -36,11 +36,17 @@ pub async fn run(
                         arrivals.add(&accepted);
                     }
                     Record::Moved(moved) => copies.add(&moved),
+                    Record::Erasing(erasure) => context.blobs.forget(&erasure.messages),
                     _ => {}
                 }
             }
             arrivals.drain(|id, entries, tenant| registry.admit(id, entries, tenant));
-            copies.drain(|id, entries, _| registry.relocate(id, entries));
+            copies.drain(|id, copies, _| {
+                drop(
+                    registry
+                        .look(id, move |lane| copies.iter().for_each(|copy| lane.relocate(copy))),
+                );
+            });
             context.space.set_live_deliveries(state.totals.live());
             let segment = commit.mark.segment;
             context.segment.send_if_modified(|last| std::mem::replace(last, segment) != segment);

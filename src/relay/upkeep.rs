@@ -3,31 +3,35 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::dispatch::{Context, Registry};
-use crate::model::{Record, Time};
+use super::desk::Live;
+use crate::dispatch::Context;
+use crate::model::Time;
 use crate::observe::spawn_vital;
-use crate::store::{self, Host, Janitor, Keys, Progress, Snapshot};
+use crate::store::{Desk, Error, Janitor, Keys};
 
 const TICK: Duration = Duration::from_millis(250);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 
 /// The handle ends once the relay is stopping and has its last checkpoint.
-pub fn start(
-    context: &Arc<Context>,
-    registry: &Arc<Registry>,
-    mut janitor: Janitor,
-    keys: Keys,
-) -> JoinHandle<()> {
+pub fn start(live: &Live, mut janitor: Janitor, keys: Keys) -> JoinHandle<()> {
+    let context = &live.context;
     let chores = context.clone();
     repeat(context, "the upkeep", move |_| {
         chores.metrics.upkeep();
         chores.clock.stamp();
-        chores.blobs.tidy();
         Ok(())
+    });
+    let desk = live.clone();
+    repeat(context, "indexing", move |_| {
+        let mut indexed = Ok(());
+        desk.context.blobs.tidy(|| {
+            indexed =
+                desk.operator.history.catch_up(desk.state(|state| state.mark.sequence), 20 * TICK);
+            indexed.is_ok()
+        });
+        if matches!(indexed, Err(Error::Indexing)) { Ok(()) } else { Ok(indexed?) }
     });
     // Each has a loop of its own, so that memory stays capped through a long merge or checkpoint.
     let (clock, merged) = (context.clock.clone(), keys.clone());
@@ -37,11 +41,10 @@ pub fn start(
     repeat(context, "merging idempotency keys", move |last| {
         if last { Ok(()) } else { Ok(merged.maintain(clock.now())?) }
     });
-    let mut host =
-        Live { context: context.clone(), registry: registry.clone(), runtime: Handle::current() };
-    repeat(context, "clean-up", move |last| match last {
-        true => Ok(janitor.finish(&mut host)?),
-        false => Ok(janitor.round(&mut host)?),
+    let mut desk = live.clone();
+    repeat(context, "clean-up", move |last| {
+        let erased = desk.operator.clone().resume_erasure(&mut desk);
+        Ok(if last { janitor.finish(&mut desk) } else { janitor.round(&mut desk) }.and(erased)?)
     })
 }
 
@@ -79,42 +82,4 @@ fn repeat(
             }
         }
     })
-}
-
-struct Live {
-    context: Arc<Context>,
-    registry: Arc<Registry>,
-    runtime: Handle,
-}
-
-impl Host for Live {
-    fn now(&self) -> Time {
-        self.context.clock.now()
-    }
-
-    fn progress(&self) -> Progress {
-        self.context.state.read().progress()
-    }
-
-    /// The pump holds the state's lock while it mails a commit to the actors. So this request
-    /// reaches each of them after all of the state's last batch, and before any of the next.
-    fn snapshot(&mut self) -> Snapshot {
-        let guard = self.context.state.read();
-        let (state, lanes) =
-            (guard.clone(), self.registry.survey(|id, lane| (id, Box::new(lane.clone()))));
-        drop(guard);
-        Snapshot { state, lanes: self.runtime.block_on(lanes).into_iter().collect() }
-    }
-
-    fn append(&mut self, records: Vec<(Record, Bytes)>) -> Result<(), store::Error> {
-        self.runtime.block_on(async {
-            self.context.journal.append(records).await?;
-            self.registry.ask_running(|_, _| ()).await;
-            Ok(())
-        })
-    }
-
-    fn roll(&mut self) -> Result<(), store::Error> {
-        Ok(self.runtime.block_on(self.context.journal.roll())?)
-    }
 }

@@ -89,6 +89,13 @@ impl Blobs {
         Some(blob)
     }
 
+    pub fn forget(&self, messages: &[MessageId]) {
+        let mut cache = self.cache.lock();
+        for message in messages {
+            cache.bytes -= cache.fresh.remove(message).map_or(0, |(blob, _)| blob.len() + OVERHEAD);
+        }
+    }
+
     pub async fn read(&self, message: MessageId, location: Location) -> Result<Bytes, Unreadable> {
         // Going to another thread costs several times as much as such a read.
         if location.len <= LARGEST_INLINE
@@ -130,14 +137,18 @@ impl Blobs {
 
     /// While deliveries keep up, nobody reads what was just written. Dropping it from the page
     /// cache lets the writer reuse warm pages, and leaves the cache to others. It blocks briefly.
-    pub fn tidy(&self) {
+    /// `last_reader` runs first, and reads all that is written so far.
+    pub fn tidy(&self, last_reader: impl FnOnce() -> bool) {
         let end = self.log.segments().pop();
+        if !last_reader() {
+            return;
+        }
         let mut cache = self.cache.lock();
         let since = std::mem::replace(&mut cache.tidied, end);
         let spilled = std::mem::take(&mut cache.spilled);
         drop(cache);
-        if let Some(since) = since.filter(|_| !spilled && since != end) {
-            self.log.uncache(since);
+        if let Some((since, end)) = since.zip(end).filter(|_| !spilled && since != end) {
+            self.log.uncache(since, end);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Turns queued jobs into one synced batch. It alone gives out ids and checks idempotency keys, so
+//! Turns queued tasks into one synced batch. It alone gives out ids and checks idempotency keys, so
 //! ids rise with the log, a key exists only once its message does, and a duplicate is answered no
 //! sooner than its original.
 
@@ -42,20 +42,20 @@ pub enum Refusal {
     Stopping,
 }
 
-pub enum Job {
+pub enum Task {
     /// Stores all of the drafts or none. `room` is their share of the memory for requests.
     Accept { drafts: SmallVec<[Draft; 1]>, room: Option<OwnedSemaphorePermit>, reply: Reply },
     /// Never refused: while the disk is full it waits.
     Record(Record, Bytes),
     /// The janitor's records. They may use the reserve, but are refused rather than kept waiting.
     Append(Vec<(Record, Bytes)>, Reply),
-    /// Answered once all earlier jobs are synced and applied.
+    /// Answered once all earlier tasks are synced and applied.
     Sync(Reply),
     /// Ends the active segment.
     Roll(Reply),
 }
 
-impl Job {
+impl Task {
     pub(super) fn size(&self) -> usize {
         const RECORD: usize = 64;
         match self {
@@ -132,36 +132,36 @@ impl Committer {
     /// An error means doubt about what is on disk, and the process must end.
     pub fn commit(
         &mut self,
-        jobs: impl ExactSizeIterator<Item = Job>,
+        tasks: impl ExactSizeIterator<Item = Task>,
         stamp: Stamp,
     ) -> Result<Commit, wal::Error> {
         let mut commit = Commit::default();
-        commit.records.reserve(jobs.len() + 1);
+        commit.records.reserve(tasks.len() + 1);
         commit.records.push((Record::Stamp(stamp), Bytes::new()));
         commit.records.append(&mut self.unwritten);
         self.staged.clear();
         let mut space = self.recheck();
-        for job in jobs {
-            let size = job.size() as i64;
-            match job {
-                Job::Accept { reply, .. } if size > space => {
+        for task in tasks {
+            let size = task.size() as i64;
+            match task {
+                Task::Accept { reply, .. } if size > space => {
                     self.space.wanted.fetch_max(size as u64, Relaxed);
                     self.full |= space < SMALL;
                     commit.replies.push((reply, Err(Refusal::Full), true));
                 }
-                Job::Accept { drafts, room, reply } => {
+                Task::Accept { drafts, room, reply } => {
                     space -= size;
                     let receipts = self.stage(drafts, stamp.now, &mut commit.records);
                     commit.replies.push((reply, receipts, true));
                     commit.room.extend(room);
                 }
-                Job::Record(record, blob) => commit.records.push((record, blob)),
-                Job::Append(records, reply) => {
+                Task::Record(record, blob) => commit.records.push((record, blob)),
+                Task::Append(records, reply) => {
                     commit.records.extend(records);
                     commit.replies.push((reply, Ok(Receipts::new()), true));
                 }
-                Job::Sync(reply) => commit.replies.push((reply, Ok(Receipts::new()), false)),
-                Job::Roll(reply) => {
+                Task::Sync(reply) => commit.replies.push((reply, Ok(Receipts::new()), false)),
+                Task::Roll(reply) => {
                     let rolled = unless_full(self.writer.end_segment())?.ok_or(Refusal::Full);
                     // So that the state hears of the new segment.
                     commit.records.push((Record::Stamp(stamp), Bytes::new()));

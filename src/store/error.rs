@@ -24,17 +24,34 @@ pub enum Error {
     #[error("cannot {action}: {cause}")]
     Files { action: &'static str, cause: io::Error },
     #[error("the journal has no space, or is stopping")]
-    Refused,
+    Refused(Refusal),
+    #[error("the history index is being rebuilt")]
+    Indexing,
+    #[error("the history index is damaged")]
+    IndexDamaged,
+    #[error("the history index failed: {0}")]
+    Index(#[from] rusqlite::Error),
 }
 
 impl Error {
+    /// Whether the cure is to rebuild the index.
+    pub(super) fn spoils_index(&self) -> bool {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        match self {
+            Self::Index(error) => {
+                matches!(error.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase))
+            }
+            other => matches!(other, Self::IndexDamaged | Self::Log(wal::Error::Released)),
+        }
+    }
+
     pub(super) fn files(action: &'static str) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Files { action, cause }
     }
 }
 
 impl From<Refusal> for Error {
-    fn from(_: Refusal) -> Self {
-        Self::Refused
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
     }
 }

@@ -36,6 +36,7 @@ pub struct Janitor {
     pub(super) log: wal::Log,
     pub(super) keys: Keys,
     pub(super) space: Arc<Space>,
+    pub(super) copying: Arc<parking_lot::Mutex<()>>,
     pub(super) retention: Duration,
     pub(super) checkpoint_records: u64,
     /// At most two, newest first.
@@ -146,6 +147,7 @@ impl Janitor {
         survivors: &Survivors<'_>,
         (segment, ended): (u32, Time),
     ) -> Result<(), Error> {
+        let _copying = self.copying.lock();
         let (mut copies, mut bytes) = (Vec::new(), 0);
         survivors.copy(&self.log, (segment, ended), |record, blob| {
             bytes += blob.len() + 64;

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::committer::{Committer, Reply};
-use super::{Clock, Commit, Draft, Job, Receipts, Refusal};
+use super::{Clock, Commit, Draft, Receipts, Refusal, Task};
 use crate::model::{Change, DestinationId, Record, Time, Transition};
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -33,11 +33,11 @@ struct Shared {
 
 #[derive(Default)]
 struct Queue {
-    jobs: VecDeque<Job>,
+    tasks: VecDeque<Task>,
     /// Large requests take turns with everything else, which so waits for one of them at most.
-    large: VecDeque<Job>,
+    large: VecDeque<Task>,
     large_is_next: bool,
-    /// Whether a request has taken it on itself to call the writer for the queued jobs.
+    /// Whether a request has taken it on itself to call the writer for the queued tasks.
     led: bool,
     called: bool,
     /// Whether the writer sleeps until it is woken, rather than looking every `LINGER`.
@@ -48,7 +48,7 @@ struct Queue {
 
 impl Queue {
     fn is_empty(&self) -> bool {
-        self.jobs.is_empty() && self.large.is_empty()
+        self.tasks.is_empty() && self.large.is_empty()
     }
 }
 
@@ -81,7 +81,7 @@ impl Journal {
         room: Option<OwnedSemaphorePermit>,
     ) -> Result<Receipts, Refusal> {
         let (reply, answer) = oneshot::channel();
-        if self.submit(Job::Accept { drafts, room, reply }) {
+        if self.submit(Task::Accept { drafts, room, reply }) {
             // A sync costs as much as several requests, so the first of a batch lets all that are
             // ready go first. An idle relay loses no time by it.
             tokio::task::yield_now().await;
@@ -92,25 +92,25 @@ impl Journal {
 
     /// Waits until all that was queued before is on disk and applied.
     pub async fn sync(&self) -> Result<(), Refusal> {
-        self.request(Job::Sync, true).await
+        self.request(Task::Sync, true).await
     }
 
     /// As `sync`, but it hurries nothing.
     pub async fn settled(&self) -> Result<(), Refusal> {
-        self.request(Job::Sync, false).await
+        self.request(Task::Sync, false).await
     }
 
     pub async fn append(&self, records: Vec<(Record, Bytes)>) -> Result<(), Refusal> {
-        self.request(|reply| Job::Append(records, reply), true).await
+        self.request(|reply| Task::Append(records, reply), true).await
     }
 
     pub async fn roll(&self) -> Result<(), Refusal> {
-        self.request(Job::Roll, true).await
+        self.request(Task::Roll, true).await
     }
 
-    async fn request(&self, job: impl FnOnce(Reply) -> Job, urgent: bool) -> Result<(), Refusal> {
+    async fn request(&self, task: impl FnOnce(Reply) -> Task, urgent: bool) -> Result<(), Refusal> {
         let (reply, answer) = oneshot::channel();
-        self.submit(job(reply));
+        self.submit(task(reply));
         if urgent {
             self.call();
         }
@@ -118,13 +118,13 @@ impl Journal {
     }
 
     /// True for the first request of a batch.
-    fn submit(&self, job: Job) -> bool {
+    fn submit(&self, task: Task) -> bool {
         let mut queue = self.0.lock_to_add();
-        let leads = matches!(job, Job::Accept { .. }) && !std::mem::replace(&mut queue.led, true);
-        match job {
+        let leads = matches!(task, Task::Accept { .. }) && !std::mem::replace(&mut queue.led, true);
+        match task {
             _ if queue.closed => {}
-            Job::Accept { .. } if job.size() > BATCH_BYTES / 2 => queue.large.push_back(job),
-            _ => queue.jobs.push_back(job),
+            Task::Accept { .. } if task.size() > BATCH_BYTES / 2 => queue.large.push_back(task),
+            _ => queue.tasks.push_back(task),
         }
         leads
     }
@@ -135,7 +135,7 @@ impl Journal {
     }
 
     pub fn set(&self, key: String, value: Option<String>) {
-        self.submit(Job::Record(Record::Set { key, value }, Bytes::new()));
+        self.submit(Task::Record(Record::Set { key, value }, Bytes::new()));
     }
 
     /// Queues an actor's transitions, each with its blob, and gives the revision of the last.
@@ -148,7 +148,7 @@ impl Journal {
         for (at, transition, blob) in transitions {
             queue.revision += 1;
             let change = Change { destination, revision: queue.revision, at, transition };
-            queue.jobs.push_back(Job::Record(Record::Changed(change), blob));
+            queue.tasks.push_back(Task::Record(Record::Changed(change), blob));
         }
         queue.revision
     }
@@ -184,11 +184,11 @@ impl Shared {
         clock: &Clock,
         commits: &mpsc::UnboundedSender<Commit>,
     ) -> Result<(), wal::Error> {
-        let mut jobs = Vec::new();
+        let mut tasks = Vec::new();
         let mut sealed = true;
         loop {
-            let closed = self.take(&mut jobs, sealed && !committer.is_full());
-            if jobs.is_empty() && (closed || !committer.is_blocked()) {
+            let closed = self.take(&mut tasks, sealed && !committer.is_full());
+            if tasks.is_empty() && (closed || !committer.is_blocked()) {
                 committer.recheck();
                 sealed = sealed || committer.seal()?;
                 if closed {
@@ -196,7 +196,7 @@ impl Shared {
                 }
             } else {
                 let started = Instant::now();
-                let mut commit = committer.commit(jobs.drain(..), clock.stamp())?;
+                let mut commit = committer.commit(tasks.drain(..), clock.stamp())?;
                 commit.took = started.elapsed();
                 // A write that found no room leaves the seal to find out when there is some.
                 sealed &= commit.records.is_empty() && !commit.was_shed;
@@ -213,8 +213,8 @@ impl Shared {
         }
     }
 
-    /// Waits for a batch's worth of jobs, or for a quiet spell unless `at_rest`. True once closed.
-    fn take(&self, jobs: &mut Vec<Job>, at_rest: bool) -> bool {
+    /// Waits for a batch's worth of tasks, or for a quiet spell unless `at_rest`. True once closed.
+    fn take(&self, tasks: &mut Vec<Task>, at_rest: bool) -> bool {
         let mut queue = self.queue.lock();
         queue.asleep = at_rest && queue.is_empty();
         self.wake.wait_while(&mut queue, |queue| queue.asleep && !queue.closed);
@@ -226,16 +226,16 @@ impl Shared {
                 break;
             }
         }
-        if queue.large_is_next || queue.jobs.is_empty() {
-            jobs.extend(queue.large.pop_front());
+        if queue.large_is_next || queue.tasks.is_empty() {
+            tasks.extend(queue.large.pop_front());
         }
-        queue.large_is_next = jobs.is_empty();
-        let mut size = jobs.iter().map(Job::size).sum::<usize>();
+        queue.large_is_next = tasks.is_empty();
+        let mut size = tasks.iter().map(Task::size).sum::<usize>();
         while size < BATCH_BYTES
-            && let Some(job) = queue.jobs.pop_front()
+            && let Some(task) = queue.tasks.pop_front()
         {
-            size += job.size();
-            jobs.push(job);
+            size += task.size();
+            tasks.push(task);
         }
         (queue.led, queue.called) = (false, !queue.is_empty());
         queue.closed

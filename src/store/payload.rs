@@ -5,6 +5,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::codec;
+use crate::model::{Accepted, MessageId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head<'a> {
@@ -14,8 +15,24 @@ pub struct Head<'a> {
     pub key: Option<&'a str>,
     /// Set when the sender named a URL rather than a destination.
     pub url: Option<&'a str>,
+    /// Set when the sender named a destination.
+    pub destination: Option<&'a str>,
     pub idempotency_key: Option<&'a str>,
     pub correlation_id: Option<&'a str>,
+    pub replay_of: Option<MessageId>,
+}
+
+impl Head<'_> {
+    /// A record with the parts of the head that lists filter on.
+    pub fn labels(&self) -> Accepted {
+        Accepted {
+            source: self.source.into(),
+            kind: self.kind.map(Into::into),
+            tenant: self.tenant.map(Into::into),
+            replay_of: self.replay_of,
+            ..Accepted::default()
+        }
+    }
 }
 
 pub struct Payload<'a> {
@@ -43,6 +60,13 @@ impl<'a> Payload<'a> {
         blob.reserve_exact(body.len());
         blob.extend_from_slice(body);
         blob.into()
+    }
+
+    /// The same headers and body under another head.
+    pub fn with_head(&self, head: &Head<'_>) -> Bytes {
+        let mut encoded = Vec::new();
+        codec::encode(head, &mut encoded);
+        [&encoded, self.header_lines, b"\n", self.body].concat().into()
     }
 
     pub fn decode(mut blob: &'a [u8]) -> Option<Self> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::checkpoint::{self, Published, Snapshot};
 use super::committer::Committer;
 use super::keys::Keys;
-use super::{Blobs, Error, Janitor, Space, State, codec};
+use super::{Blobs, Error, History, Janitor, Operator, Space, State, codec, operator};
 use crate::model::{DestinationId, Record};
 use crate::policy::{Entry, Lane};
 
@@ -47,6 +47,7 @@ impl Settings {
 pub struct Recovered {
     pub committer: Committer,
     pub janitor: Janitor,
+    pub operator: Operator,
     pub blobs: Blobs,
     pub keys: Keys,
     pub space: Arc<Space>,
@@ -93,7 +94,8 @@ pub fn recover(Storage(disk): Storage, settings: Settings) -> Result<Recovered, 
     if log.segments().first().is_some_and(|oldest| oldest.number > state.released + 1) {
         return Err(missing(&*disk, state.released + 1));
     }
-    let (writer, torn) = recovery.finish()?;
+    let (mut writer, torn) = recovery.finish()?;
+    writer.lay_runways();
     if let Some(torn) = torn {
         tracing::warn!("{torn}");
     }
@@ -107,7 +109,18 @@ pub fn recover(Storage(disk): Storage, settings: Settings) -> Result<Recovered, 
     let tag = (settings.seed >> 32) as u32;
     let last_message = state.last_message.max(keys.covered());
     let committer = Committer::new(writer, keys.clone(), space.clone(), last_message, tag);
+    if let Some(erasure) = &state.erasing {
+        operator::overwrite(&*disk, &log, erasure)?;
+    }
+    let operator = Operator {
+        history: History::new(disk.path().join("history.sqlite"), log.clone(), space.clone()),
+        disk: disk.clone(),
+        log: log.clone(),
+        copying: Arc::default(),
+        jobs: Default::default(),
+    };
     let janitor = Janitor {
+        copying: operator.copying.clone(),
         disk,
         log: log.clone(),
         keys: keys.clone(),
@@ -118,7 +131,16 @@ pub fn recover(Storage(disk): Storage, settings: Settings) -> Result<Recovered, 
         checkpointed,
         fruitless: None,
     };
-    Ok(Recovered { committer, janitor, blobs: Blobs::new(log), keys, space, state, lanes })
+    Ok(Recovered {
+        committer,
+        janitor,
+        operator,
+        blobs: Blobs::new(log),
+        keys,
+        space,
+        state,
+        lanes,
+    })
 }
 
 /// Loads the newest checkpoint that matches the log, and moves replay to just after it. Also gives
@@ -203,6 +225,8 @@ impl Snapshot {
             | Record::Duplicate
             | Record::Set { .. }
             | Record::Recalled(_)
+            | Record::Erasing(_)
+            | Record::Erased
             | Record::Released { .. } => {}
         }
     }

@@ -16,6 +16,7 @@ pub struct Space {
     keys: Keys,
     /// The bytes of the checkpoints.
     pub(super) checkpoints: AtomicU64,
+    pub(super) index: AtomicU64,
     live_deliveries: AtomicU64,
     /// The largest request that found no room since the last clean-up.
     pub(super) wanted: AtomicU64,
@@ -23,8 +24,8 @@ pub struct Space {
 
 impl Space {
     pub(super) fn new(log: wal::Log, keys: Keys, max_size: Option<u64>, segment_size: u64) -> Self {
-        let (checkpoints, live_deliveries, wanted) = Default::default();
-        Self { log, keys, max_size, segment_size, checkpoints, live_deliveries, wanted }
+        let (checkpoints, index, live_deliveries, wanted) = Default::default();
+        Self { log, keys, max_size, segment_size, checkpoints, index, live_deliveries, wanted }
     }
 
     pub fn set_live_deliveries(&self, count: u64) {
@@ -33,7 +34,10 @@ impl Space {
 
     /// The bytes that the store takes on disk.
     pub fn used(&self) -> u64 {
-        self.log.size() + self.checkpoints.load(Relaxed) + self.keys.size()
+        self.log.size()
+            + self.checkpoints.load(Relaxed)
+            + self.index.load(Relaxed)
+            + self.keys.size()
     }
 
     /// The bytes that are free on the store's disk.

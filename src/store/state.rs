@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{MessageId, Next, Record, Stamp, Time, Transition};
+use crate::model::{Erasure, MessageId, Next, Record, Stamp, Time, Transition};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -20,6 +20,8 @@ pub struct State {
     pub mark: Mark,
     pub records: u64,
     pub released: u32,
+    /// An erasure that has begun and not ended.
+    pub erasing: Option<Erasure>,
     /// When each segment that is still needed was last written.
     segments: BTreeMap<u32, Time>,
     /// When the segment of `mark` began, and the finished count then.
@@ -101,7 +103,11 @@ impl Totals {
                 self.dead_letters = self.dead_letters.saturating_sub(1);
                 self.cancelled += 1;
             }
-            Transition::Circuit(_) | Transition::Paused(_) | Transition::Held(_) => {}
+            Transition::Cancelled { .. } => self.cancelled += 1,
+            Transition::Hastened { .. }
+            | Transition::Circuit(_)
+            | Transition::Paused(_)
+            | Transition::Held(_) => {}
         }
     }
 
@@ -134,6 +140,14 @@ impl State {
             && self.released < self.mark.segment.max(1)
     }
 
+    /// The settings whose keys start with `prefix`, in order.
+    pub fn settings_under<'a>(
+        &'a self,
+        prefix: &str,
+    ) -> impl DoubleEndedIterator<Item = (&'a String, &'a String)> + use<'a> {
+        self.settings.range(prefix.to_owned()..format!("{prefix}{}", char::MAX))
+    }
+
     pub fn segment_ended(&self, segment: u32) -> Time {
         self.segments.get(&segment).copied().unwrap_or_default()
     }
@@ -153,10 +167,12 @@ impl State {
                 self.released = self.released.max(*through);
                 self.segments = self.segments.split_off(&(self.released + 1));
             }
+            Record::Erasing(erasure) => self.erasing = Some(erasure.clone()),
+            Record::Erased => self.erasing = None,
             Record::Moved(_) | Record::Recalled(_) => {}
             Record::Accepted(accepted) => {
                 self.last_message = accepted.id;
-                self.totals.accepted += 1;
+                self.totals.accepted += u64::from(accepted.replay_of.is_none());
                 self.totals.unrouted += u64::from(accepted.destinations.is_empty());
                 self.totals.deliveries += accepted.destinations.len() as u64;
             }

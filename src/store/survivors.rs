@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::{Error, Lanes, codec};
-use crate::model::{Change, DestinationId, Location, MessageId, Record, Time, Transition};
+use crate::model::{Cause, DestinationId, Location, MessageId, Record, Time};
 use crate::policy::Entry;
 
 /// About what a record and a blob's frame take beside the blob.
@@ -27,7 +27,7 @@ impl<'a> Survivors<'a> {
             let share = u64::from(entry.blob.len) + OVERHEAD;
             *survivors.bytes.entry(entry.blob.segment).or_default() +=
                 share / u64::from(entry.hold.sharers());
-            if entry.attempts > 0 {
+            if entry.cause != Cause::NONE {
                 survivors.attempts_since =
                     survivors.attempts_since.min(entry.message.accepted_at());
             }
@@ -82,9 +82,8 @@ impl<'a> Survivors<'a> {
                 (!accepted.destinations.is_empty()).then_some(Record::Moved(accepted))
             }
             Record::Changed(change) | Record::Recalled(change) => {
-                let Change { destination, ref transition, .. } = change;
-                let Transition::Attempted(attempt) = transition else { return None };
-                self.entry(destination, attempt.message).map(|_| Record::Recalled(change))
+                let (message, ..) = change.transition.effect()?;
+                self.entry(change.destination, message).map(|_| Record::Recalled(change))
             }
             _ => None,
         }

@@ -74,17 +74,25 @@ impl Log {
         self.0.state.lock().entries.iter().map(segment).collect()
     }
 
-    /// Lets the system drop from its cache what was written since the log ended at `since`, which
-    /// is an earlier last item of [`Log::segments`].
-    pub fn uncache(&self, since: Segment) {
+    /// Lets the system drop from its cache what was written between two earlier ends of the log,
+    /// each a last item of [`Log::segments`].
+    pub fn uncache(&self, since: Segment, until: Segment) {
         // The system drops only whole runs of pages, which can be this long.
         const RUN: u64 = 2 << 20;
-        for segment in self.segments().into_iter().filter(|newer| newer.number >= since.number) {
+        let whole = self
+            .segments()
+            .into_iter()
+            .filter(|segment| (since.number..until.number).contains(&segment.number));
+        for segment in whole.chain([until]) {
             let start = if segment.number == since.number { since.size / RUN * RUN } else { 0 };
             if let Ok(file) = self.file(segment.number) {
                 file.uncache(start, segment.size);
             }
         }
+    }
+
+    pub fn active_segment(&self) -> u32 {
+        self.0.state.lock().entries.back().map_or(0, |entry| entry.header.number)
     }
 
     /// The bytes of all segments.

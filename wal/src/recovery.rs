@@ -61,16 +61,9 @@ impl Recovery {
     /// Makes replay go on after the batch that `mark` names. Returns false, and stays where it
     /// was, unless the log holds that batch or its oldest segment continues straight from it.
     pub fn start_after(&mut self, mark: Mark) -> Result<bool> {
-        let Some(oldest) = self.log.segments().first().map(|oldest| oldest.number) else {
-            return Ok(false);
-        };
-        let mut reader = self.log.reader(mark.segment.clamp(oldest, self.newest))?;
-        let found = reader.last == mark || reader.seek_after(mark)?;
-        if found {
-            self.reader = Some(reader);
-            self.end = None;
-        }
-        Ok(found)
+        let Some(reader) = self.log.reader_after(mark)? else { return Ok(false) };
+        (self.reader, self.end) = (Some(reader), None);
+        Ok(true)
     }
 
     /// The next batch. A torn one is never returned.
@@ -125,7 +118,17 @@ impl Recovery {
         let unsealed = (position == HEADER_LEN && log.entry(last.segment).is_ok())
             .then(|| log.open(last.segment))
             .transpose()?;
-        let mut writer = Writer { log, options, file, header, position, zeroed: 0, last, unsealed };
+        let mut writer = Writer {
+            log,
+            options,
+            file,
+            header,
+            position,
+            zeroed: 0,
+            lays_runway: false,
+            last,
+            unsealed,
+        };
         if needs_closing {
             match writer.append(&Batch::default()) {
                 Err(Error::Full) if last != Mark::default() => {}

@@ -40,6 +40,7 @@ pub struct Writer {
     pub(crate) position: u32,
     /// The file holds only zeros from `position` to here.
     pub(crate) zeroed: u64,
+    pub(crate) lays_runway: bool,
     pub(crate) last: Mark,
     /// The segment before, until its seal is durable. Nothing is appended before that.
     pub(crate) unsealed: Option<Arc<Handle>>,
@@ -85,6 +86,11 @@ impl Writer {
         let no_room =
             |error: Error| if error.is_out_of_descriptors() { Error::Full } else { error };
         self.log.poison_on_error(rolled.map_err(no_room))
+    }
+
+    /// Writes zeros ahead of small batches from now on, which makes their syncs quicker.
+    pub fn lay_runways(&mut self) {
+        self.lays_runway = true;
     }
 
     /// Cuts off the zeros after the last batch. It needs no sync: they mean nothing.
@@ -134,7 +140,8 @@ impl Writer {
         }
         written?;
         let end = u64::from(self.position) + batch.size();
-        if end > self.zeroed && batch.size() <= SMALL_BATCH && !batch.is_empty() {
+        if self.lays_runway && end > self.zeroed && batch.size() <= SMALL_BATCH && !batch.is_empty()
+        {
             self.lay_runway(end)?;
         }
         self.file.sync()?;

@@ -1,56 +1,73 @@
-//! Every route but the two entrances.
+//! Every route but the two entrances. The API's description is made from the same handlers, and it
+//! is what says which of them need a token.
 
-mod dead_letters;
+mod audit;
+mod deliveries;
 mod demo;
+mod description;
 mod destinations;
+mod filters;
+mod guard;
+mod jobs;
+mod lists;
+mod messages;
 mod monitoring;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::FromRequestParts;
-use axum::routing::{delete, get, post};
-use http::request::Parts;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
+use self::guard::{Authorized, Guard};
 use super::{Access, App};
-use crate::ingest::{Code, Rejection};
-use crate::relay::Relay;
+use crate::ingest::Code;
 
 pub fn router(app: Arc<App>) -> Router {
+    let (router, description) = OpenApiRouter::with_openapi(description::base())
+        .routes(routes!(monitoring::health))
+        .routes(routes!(monitoring::ready))
+        .routes(routes!(monitoring::stats))
+        .routes(routes!(monitoring::metrics))
+        .routes(routes!(monitoring::events))
+        .routes(routes!(description::openapi))
+        .routes(routes!(messages::list_messages))
+        .routes(routes!(messages::show_message, messages::erase_message))
+        .routes(routes!(messages::show_body))
+        .routes(routes!(messages::replay_message))
+        .routes(routes!(deliveries::list_deliveries))
+        .routes(routes!(deliveries::show_delivery))
+        .routes(routes!(deliveries::cancel_delivery))
+        .routes(routes!(deliveries::retry_delivery))
+        .routes(routes!(deliveries::list_dead_letters))
+        .routes(routes!(deliveries::redrive_dead_letter))
+        .routes(routes!(deliveries::discard_dead_letter))
+        .routes(routes!(deliveries::list_error_groups))
+        .routes(routes!(jobs::list_jobs, jobs::create_job))
+        .routes(routes!(jobs::show_job, jobs::cancel_job))
+        .routes(routes!(jobs::start_job))
+        .routes(routes!(destinations::show_destination))
+        .routes(routes!(destinations::show_secret))
+        .routes(routes!(destinations::pause_destination))
+        .routes(routes!(destinations::resume_destination))
+        .routes(routes!(destinations::reset_circuit))
+        .routes(routes!(audit::list_audit))
+        .split_for_parts();
+    let description = description::finish(description);
+    let guard = Arc::new(Guard::new(app.clone(), &description));
     let demo = match app.access {
         Access::Demo => demo::routes(),
         Access::Token(_) => Router::new(),
     };
-    Router::new()
-        .route("/health", get(monitoring::health))
-        .route("/ready", get(monitoring::ready))
-        .route("/stats", get(monitoring::stats))
-        .route("/metrics", get(monitoring::metrics))
-        .route("/events", get(monitoring::events))
-        .route("/dead-letters", get(dead_letters::list))
-        .route("/dead-letters/{id}", delete(dead_letters::discard))
-        .route("/dead-letters/{id}/retry", post(dead_letters::retry))
-        .route("/destinations/{name}", get(destinations::show))
-        .route("/destinations/{name}/secret", get(destinations::secret))
-        .route("/destinations/{name}/pause", post(destinations::pause))
-        .route("/destinations/{name}/resume", post(destinations::resume))
-        .route("/destinations/{name}/reset-circuit", post(destinations::reset_circuit))
+    router
+        .route_layer(axum::middleware::from_fn_with_state(guard, guard::check))
+        .layer(axum::Extension(description::Json::of(&description)))
         .merge(demo)
-        .fallback(async || Code::NOT_FOUND.because("there is no such route"))
+        .fallback(async || {
+            Code::NOT_FOUND.because("there is no such route; /openapi.json lists them")
+        })
         .method_not_allowed_fallback(async || {
             Code::METHOD.because("this route takes another method")
         })
         .with_state(app)
-}
-
-/// The only way for a handler to reach the relay, so none can forget the token.
-pub struct Authorized(Arc<Relay>);
-
-impl FromRequestParts<Arc<App>> for Authorized {
-    type Rejection = Rejection;
-
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Rejection> {
-        app.access.authorize(&parts.headers)?;
-        Ok(Self(app.relay()?.clone()))
-    }
 }

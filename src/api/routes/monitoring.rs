@@ -20,25 +20,35 @@ use crate::relay::Stats;
 
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Health {
     status: &'static str,
     uptime: u64,
 }
 
+/// Whether the process runs
+#[utoipa::path(get, path = "/health", responses((status = 200, description = "It does", body = Health)))]
 pub async fn health(State(app): State<Arc<App>>) -> Json<Health> {
     Json(Health { status: "running", uptime: app.started.elapsed().as_secs() })
 }
 
+/// Whether the relay takes and delivers messages
+#[utoipa::path(get, path = "/ready", responses((status = 200, description = "It does", body = Health)))]
 pub async fn ready(app: State<Arc<App>>) -> Result<Json<Health>, Rejection> {
     app.relay()?.readiness()?;
     Ok(health(app).await)
 }
 
+/// Count deliveries and messages
+#[utoipa::path(get, path = "/stats", security(("token" = ["read"])), 
+    responses((status = 200, description = "The counts", body = Stats)))]
 pub async fn stats(Authorized(relay): Authorized) -> Json<Stats> {
     Json(relay.stats().await)
 }
 
+/// Get metrics for Prometheus
+#[utoipa::path(get, path = "/metrics", security(("token" = ["read"])), 
+    responses((status = 200, description = "The metrics", body = String, content_type = "text/plain")))]
 pub async fn metrics(
     Authorized(relay): Authorized,
     State(app): State<Arc<App>>,
@@ -47,6 +57,9 @@ pub async fn metrics(
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.metrics.render())
 }
 
+/// Follow each change of a delivery
+#[utoipa::path(get, path = "/events", security(("token" = ["read"])), 
+    responses((status = 200, description = "Server-sent events", body = String, content_type = "text/event-stream")))]
 pub async fn events(
     Authorized(relay): Authorized,
     State(app): State<Arc<App>>,

@@ -1,0 +1,157 @@
+//! What all lists share: paging by a `Link` header, and export as JSON lines.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::FromRequestParts;
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use futures_util::stream;
+use http::header::{ACCEPT, CONTENT_TYPE, LINK};
+use http::request::Parts;
+use http::{HeaderName, Uri};
+use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
+
+use super::filters::{Filters, check_name, parse};
+use crate::ingest::{Code, Rejection};
+use crate::relay::Listing;
+use crate::store::Search;
+
+const MAX_LIMIT: usize = 1000;
+const LINES: &str = "application/x-ndjson";
+const STOPPED_EARLY: HeaderName = HeaderName::from_static("hookwal-stopped-early");
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<String>,
+    /// From the `Link` header of the page before.
+    cursor: Option<String>,
+    /// `jsonl` exports the whole list as JSON lines, as does `Accept: application/x-ndjson`.
+    #[param(pattern = "^jsonl?$")]
+    format: Option<String>,
+}
+
+pub struct List {
+    uri: Uri,
+    pub filters: Filters,
+    limit: Option<usize>,
+    cursor: Option<String>,
+    is_export: bool,
+}
+
+fn pairs(uri: &Uri) -> form_urlencoded::Parse<'_> {
+    form_urlencoded::parse(uri.query().unwrap_or("").as_bytes())
+}
+
+fn query<T: serde::de::DeserializeOwned>(uri: &Uri) -> Result<T, Rejection> {
+    let query = axum::extract::Query::try_from_uri(uri);
+    query.map(|query| query.0).map_err(|error| Code::MALFORMED.because(error.body_text()))
+}
+
+impl<S: Sync> FromRequestParts<S> for List {
+    type Rejection = Rejection;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Rejection> {
+        let known = Filters::NAMES.into_iter().chain(["limit", "cursor", "format"]);
+        pairs(&parts.uri).try_for_each(|(name, _)| check_name(&name, known.clone()))?;
+        let Paging { limit, cursor, format } = query(&parts.uri)?;
+        let limit = parse("limit", limit, |text| {
+            let limit = text.parse().ok().filter(|limit| (1..=MAX_LIMIT).contains(limit));
+            limit.ok_or_else(|| format!("expected a number from 1 to {MAX_LIMIT}"))
+        })?;
+        let is_export = parse("format", format, |text| match text {
+            "json" | "jsonl" => Ok(text == "jsonl"),
+            _ => Err("expected json or jsonl".into()),
+        })?;
+        let is_export = is_export
+            .unwrap_or_else(|| parts.headers.get(ACCEPT).is_some_and(|accept| accept == LINES));
+        Ok(Self { uri: parts.uri.clone(), filters: query(&parts.uri)?, limit, cursor, is_export })
+    }
+}
+
+pub fn cursor<T: std::str::FromStr>(text: Option<String>) -> Result<Option<T>, Rejection> {
+    parse("cursor", text, |text| text.parse().map_err(|_| "expected one from a Link header".into()))
+}
+
+/// A page of a list that memory holds whole. Its cursor is an offset.
+pub fn page_of<T>(
+    mut items: Vec<T>,
+    from: Option<String>,
+    limit: usize,
+) -> Result<Listing<T>, Rejection> {
+    let start = cursor(from)?.unwrap_or(0).min(items.len());
+    let next = (start + limit < items.len()).then(|| (start + limit).to_string());
+    Ok(Listing { items: items.drain(start..).take(limit).collect(), next, stopped_early: false })
+}
+
+impl List {
+    /// For a list that takes no filters.
+    pub fn unfiltered(self) -> Result<Self, Rejection> {
+        let known = ["limit", "cursor", "format"].into_iter();
+        pairs(&self.uri).try_for_each(|(name, _)| check_name(&name, known.clone()))?;
+        Ok(self)
+    }
+
+    /// Answers with what the history index finds.
+    pub async fn search<T, F>(
+        self,
+        find: impl Fn(Search) -> F + Send + Sync + 'static,
+    ) -> Result<Response, Rejection>
+    where
+        T: Serialize + Send + 'static,
+        F: Future<Output = Result<Listing<T>, Rejection>> + Send,
+    {
+        let filter = self.filters.clone().compile()?;
+        self.answer(move |from, limit| {
+            let search =
+                |after| Search { filter: filter.clone(), after, limit, ..Search::default() };
+            let found = cursor(from).map(search).map(&find);
+            async { found?.await }
+        })
+        .await
+    }
+
+    /// `fetch` takes a cursor and a limit.
+    pub async fn answer<T, F>(
+        self,
+        fetch: impl Fn(Option<String>, usize) -> F + Send + Sync + 'static,
+    ) -> Result<Response, Rejection>
+    where
+        T: Serialize + Send + 'static,
+        F: Future<Output = Result<Listing<T>, Rejection>> + Send,
+    {
+        let limit = self.limit.unwrap_or(if self.is_export { MAX_LIMIT } else { 100 });
+        let page = fetch(self.cursor, limit).await?;
+        if !self.is_export {
+            let link = page.next.map(|next| {
+                let mut query = form_urlencoded::Serializer::new(String::new());
+                query.extend_pairs(pairs(&self.uri).filter(|(name, _)| name != "cursor"));
+                let query = query.append_pair("cursor", &next).finish();
+                (LINK, format!("<{}?{query}>; rel=\"next\"", self.uri.path()))
+            });
+            let early = page.stopped_early.then(|| (STOPPED_EARLY, "true".to_owned()));
+            return Ok(
+                (AppendHeaders(link.into_iter().chain(early)), Json(page.items)).into_response()
+            );
+        }
+        // An error breaks the connection off, so that a part cannot pass for the whole.
+        let lines =
+            stream::try_unfold((fetch, Some(page), None), move |(fetch, first, next)| async move {
+                let page = match (first, next) {
+                    (Some(page), _) => page,
+                    (None, None) => return Ok::<_, std::io::Error>(None),
+                    (None, next) => fetch(next, limit)
+                        .await
+                        .map_err(|why| std::io::Error::other(why.message))?,
+                };
+                let mut lines = Vec::new();
+                for item in &page.items {
+                    serde_json::to_writer(&mut lines, item)?;
+                    lines.push(b'\n');
+                }
+                Ok(Some((lines, (fetch, None, page.next))))
+            });
+        Ok(([(CONTENT_TYPE, LINES)], Body::from_stream(lines)).into_response())
+    }
+}

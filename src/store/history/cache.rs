@@ -1,0 +1,180 @@
+//! The blocks that are being changed, and writing them back with their postings.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::MessageRow;
+use super::block::{Block, Facet};
+use super::database::{self, block_key, key};
+use crate::model::MessageId;
+use crate::store::{Error, codec};
+
+const KNOWN_FACETS: usize = 50_000;
+
+#[derive(Default)]
+pub struct Cache {
+    /// Each block by its key, with the key of the block after it.
+    blocks: BTreeMap<u64, (Block, u64)>,
+    facets: foldhash::HashMap<Vec<u8>, i64>,
+    /// Facets that have lost postings, and may have none left.
+    thinned: BTreeSet<i64>,
+    buffer: Vec<u8>,
+}
+
+impl Cache {
+    pub fn len(&self) -> usize {
+        self.blocks.len()
+    }
+
+    /// The row of a message, made if this is its first mention.
+    pub fn row(
+        &mut self,
+        db: &Connection,
+        id: MessageId,
+        segment: u32,
+    ) -> Result<&mut MessageRow, Error> {
+        let mut first = self.load(db, id.sequence())?;
+        let (block, end) = self.blocks.get_mut(&first).expect("it was just loaded");
+        if let Err(index) = block.position(id)
+            && block.is_full()
+        {
+            // Ids mostly come in order, and then the full block stays full.
+            let len = block.rows.len();
+            let rows = block.rows.split_off(if index == len { len } else { len / 2 });
+            let border = rows.first().map_or(id, |row| row.id).sequence();
+            if border > first {
+                let upper = (Block { rows }, std::mem::replace(end, border));
+                self.blocks.insert(border, upper);
+                first = if id.sequence() >= border { border } else { first };
+            } else {
+                block.rows.extend(rows);
+            }
+        }
+        let (block, _) = self.blocks.get_mut(&first).expect("it was just loaded");
+        let index = block.position(id).unwrap_or_else(|index| {
+            block.rows.insert(index, MessageRow { id, segment, ..MessageRow::default() });
+            index
+        });
+        Ok(&mut block.rows[index])
+    }
+
+    fn load(&mut self, db: &Connection, sequence: u64) -> Result<u64, Error> {
+        let before = self.blocks.range(..=sequence).next_back();
+        if let Some((&first, _)) = before.filter(|(_, (_, end))| sequence < *end) {
+            return Ok(first);
+        }
+        let (first, block) = database::block_at(db, sequence)?.unwrap_or_default();
+        let end = block_key(db, "SELECT min(first) FROM blocks WHERE first > ?", [key(sequence)])?;
+        self.blocks.insert(first, (block, end.unwrap_or(u64::MAX)));
+        Ok(first)
+    }
+
+    pub fn flush(&mut self, db: &Connection) -> Result<(), Error> {
+        for (first, (block, _)) in std::mem::take(&mut self.blocks) {
+            self.store(db, first, &block)?;
+        }
+        Ok(())
+    }
+
+    /// Forgets the messages of the segments that have gone.
+    pub fn release(&mut self, db: &Connection, through: u32) -> Result<(), Error> {
+        self.flush(db)?;
+        let sql = "SELECT first, newest_segment FROM blocks WHERE oldest_segment <= ?";
+        let touched = db
+            .prepare_cached(sql)?
+            .query_map([through], |row| Ok((row.get(0)?, row.get(1)?)))?
+            .collect::<Result<Vec<(i64, u32)>, _>>()?;
+        for (first, newest) in touched {
+            let mut block = Block::default();
+            if newest > through {
+                block = database::block_at(db, first as u64)?.unwrap_or_default().1;
+                block.rows.retain(|row| row.segment > through);
+                block.rows.iter_mut().for_each(|row| row.release(through));
+            }
+            self.store(db, first as u64, &block)?;
+        }
+        self.drop_unused_facets(db)
+    }
+
+    fn drop_unused_facets(&mut self, db: &Connection) -> Result<(), Error> {
+        let sql = "DELETE FROM facets WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM postings WHERE facet = ?1) RETURNING identity";
+        let mut delete = db.prepare_cached(sql)?;
+        for facet in std::mem::take(&mut self.thinned) {
+            if let Some(identity) =
+                delete.query_row([facet], |row| row.get::<_, Vec<u8>>(0)).optional()?
+            {
+                self.facets.remove(&identity);
+            }
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, db: &Connection, first: u64, block: &Block) -> Result<(), Error> {
+        let first = key(first);
+        let mut facets = Vec::new();
+        for (facet, posting) in block.postings() {
+            let id = self.facet_id(db, &facet)?;
+            let values = params![id, first, posting.count, posting.first, posting.last];
+            db.prepare_cached("REPLACE INTO postings VALUES (?, ?, ?, ?, ?)")?.execute(values)?;
+            facets.push(id.to_le_bytes());
+        }
+        facets.sort_unstable();
+        let mut earlier = db.prepare_cached("SELECT facets FROM blocks WHERE first = ?")?;
+        let earlier: Vec<u8> =
+            earlier.query_row([first], |row| row.get(0)).optional()?.unwrap_or_default();
+        for gone in earlier.as_chunks().0.iter().filter(|id| facets.binary_search(id).is_err()) {
+            let gone = i64::from_le_bytes(*gone);
+            db.prepare_cached("DELETE FROM postings WHERE facet = ? AND block = ?")?
+                .execute([gone, first])?;
+            self.thinned.insert(gone);
+        }
+        if self.thinned.len() > KNOWN_FACETS {
+            self.drop_unused_facets(db)?;
+        }
+        let segments = || block.rows.iter().map(|row| row.segment);
+        let Some((oldest, newest)) = segments().min().zip(segments().max()) else {
+            db.prepare_cached("DELETE FROM blocks WHERE first = ?")?.execute([first])?;
+            return Ok(());
+        };
+        block.encode(&mut self.buffer);
+        let values = params![first, oldest, newest, facets.as_flattened(), self.buffer];
+        db.prepare_cached("REPLACE INTO blocks VALUES (?, ?, ?, ?, ?)")?.execute(values)?;
+        Ok(())
+    }
+
+    fn facet_id(&mut self, db: &Connection, facet: &Facet<'_>) -> Result<i64, Error> {
+        self.buffer.clear();
+        codec::encode(facet, &mut self.buffer);
+        if let Some(&id) = self.facets.get(&self.buffer) {
+            return Ok(id);
+        }
+        let mut find = db.prepare_cached("SELECT id FROM facets WHERE identity = ?")?;
+        let id = match find.query_row([&self.buffer], |row| row.get(0)).optional()? {
+            Some(id) => id,
+            None => {
+                let Facet { source, kind, tenant, is_replay, delivery } = facet;
+                let destination = delivery.map(|(destination, ..)| destination.0 as i64);
+                let status = delivery.map(|(_, status, _)| status as u8);
+                let cause = delivery.map(|(.., cause)| cause.0);
+                let values = params![
+                    self.buffer,
+                    source,
+                    kind,
+                    tenant,
+                    is_replay,
+                    destination,
+                    status,
+                    cause
+                ];
+                db.prepare_cached("INSERT INTO facets VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?
+                    .insert(values)?
+            }
+        };
+        if self.facets.len() >= KNOWN_FACETS {
+            self.facets.clear();
+        }
+        self.facets.insert(self.buffer.clone(), id);
+        Ok(id)
+    }
+}

@@ -1,0 +1,77 @@
+//! Failures by destination and cause.
+
+use std::collections::BTreeMap;
+
+use rusqlite::params_from_iter;
+
+use super::{Filter, History, Search};
+use crate::model::{Cause, DestinationId};
+use crate::store::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Group {
+    pub destination: DestinationId,
+    pub cause: Cause,
+    pub count: u64,
+    pub first: i64,
+    pub last: i64,
+}
+
+impl History {
+    /// The groups, the one that failed last first, and whether a search of bodies cut them short.
+    pub fn groups(&self, filter: Filter) -> Result<(Vec<Group>, bool), Error> {
+        let by_facets = filter.since.is_none() && filter.until.is_none() && filter.text.is_none();
+        let (mut groups, stopped_early) =
+            if by_facets { (self.sum_postings(&filter)?, false) } else { self.sum_hits(filter)? };
+        groups.retain(|group| group.cause.error().is_some());
+        groups.sort_by_key(|group| std::cmp::Reverse(group.last));
+        Ok((groups, stopped_early))
+    }
+
+    fn sum_postings(&self, filter: &Filter) -> Result<Vec<Group>, Error> {
+        let (condition, values) = filter.facets();
+        let sql = format!(
+            "SELECT destination, cause, sum(count), min(first), max(last)
+             FROM facets CROSS JOIN postings ON facet = id
+             WHERE {condition} AND cause > 0 GROUP BY destination, cause"
+        );
+        self.read(|db| {
+            let mut statement = db.prepare(&sql)?;
+            let groups = statement.query_map(params_from_iter(values), |row| {
+                Ok(Group {
+                    destination: DestinationId(row.get::<_, i64>(0)? as u64),
+                    cause: Cause(row.get(1)?),
+                    count: row.get::<_, i64>(2)? as u64,
+                    first: row.get(3)?,
+                    last: row.get(4)?,
+                })
+            })?;
+            Ok(groups.collect::<Result<_, _>>()?)
+        })
+    }
+
+    fn sum_hits(&self, filter: Filter) -> Result<(Vec<Group>, bool), Error> {
+        let mut groups = BTreeMap::new();
+        let mut search = Search { filter, limit: 4096, ..Search::default() };
+        loop {
+            let page = self.search(&search)?;
+            for delivery in page.hits.iter().filter_map(|hit| hit.delivery()) {
+                let (destination, cause, at) =
+                    (delivery.destination, delivery.cause, delivery.changed_at);
+                let empty = Group { destination, cause, count: 0, first: at, last: at };
+                let group = groups.entry((destination, cause)).or_insert(empty);
+                *group = Group {
+                    count: group.count + 1,
+                    first: group.first.min(at),
+                    last: group.last.max(at),
+                    ..empty
+                };
+            }
+            search.after = page.next;
+            let gives_up = page.stopped_early && search.filter.text.is_some();
+            if page.next.is_none() || gives_up {
+                return Ok((groups.into_values().collect(), gives_up));
+            }
+        }
+    }
+}

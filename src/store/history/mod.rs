@@ -1,0 +1,122 @@
+//! The history index. It follows the log off the acknowledgement path, holds no bodies, and is
+//! rebuilt whenever it is missing, damaged or does not match the log.
+//!
+//! One SQLite row holds a block of about 64 messages, which makes a message cost a fraction of an
+//! insert. Each combination of the values that lists filter on is a facet, and a posting says that
+//! a block has deliveries of a facet, so a search reads only blocks in which it finds something.
+
+mod block;
+mod cache;
+mod database;
+mod filter;
+mod follower;
+mod groups;
+mod row;
+mod search;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+pub use self::filter::{Filter, Horizon};
+use self::follower::Follower;
+pub use self::row::{DeliveryRow, MessageRow};
+pub use self::search::{Hit, Page, Search};
+use super::{Error, Space};
+use crate::model::MessageId;
+
+pub struct History {
+    path: PathBuf,
+    log: wal::Log,
+    space: Arc<Space>,
+    follower: Mutex<Option<Follower>>,
+    /// The last batch that readers see.
+    sequence: AtomicU64,
+    spoilt: AtomicBool,
+}
+
+impl History {
+    pub(super) fn new(path: PathBuf, log: wal::Log, space: Arc<Space>) -> Self {
+        let (follower, sequence, spoilt) = Default::default();
+        Self { path, log, space, follower, sequence, spoilt }
+    }
+
+    pub fn sequence(&self) -> u64 {
+        self.sequence.load(Relaxed)
+    }
+
+    /// Indexes the log up to the batch `sequence`, or as far as `patience` allows. Whoever needs
+    /// the index does this, and the upkeep does it too so that little is ever left.
+    pub fn catch_up(&self, sequence: u64, patience: Duration) -> Result<(), Error> {
+        let deadline = Instant::now() + patience;
+        while self.sequence() < sequence || self.spoilt.load(Relaxed) {
+            let follower =
+                self.follower.try_lock_until(deadline).filter(|_| Instant::now() < deadline);
+            let mut follower = follower.ok_or(Error::Indexing)?;
+            match self.step(&mut follower) {
+                Err(error) if self.notice(&error) && follower.take().is_some() => {}
+                Err(error) => {
+                    *follower = None;
+                    return Err(error);
+                }
+                Ok(()) => parking_lot::MutexGuard::unlock_fair(follower),
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&self, slot: &mut Option<Follower>) -> Result<(), Error> {
+        if self.spoilt.swap(false, Relaxed) {
+            *slot = None;
+        }
+        let follower = match slot {
+            Some(follower) => follower,
+            None => slot.insert(Follower::open(&self.path, &self.log, self.space.segment_size)?),
+        };
+        self.sequence.store(follower.step()?, Relaxed);
+        self.space.index.store(database::size(&self.path), Relaxed);
+        Ok(())
+    }
+
+    /// Has the index rebuilt if that is the cure for the error, and says so.
+    fn notice(&self, error: &Error) -> bool {
+        let is_damaged = error.spoils_index();
+        if is_damaged {
+            database::remove(&self.path);
+        }
+        let is_gone = is_damaged || !self.path.exists();
+        self.spoilt.fetch_or(is_gone, Relaxed);
+        is_gone
+    }
+
+    /// Each read has a connection of its own, and sees the index as of one moment.
+    fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+        let result = database::read(&self.path).and_then(|connection| read(&connection));
+        result.map_err(|error| if self.notice(&error) { Error::Indexing } else { error })
+    }
+
+    /// The rows of those of the messages that the index knows.
+    pub fn messages(
+        &self,
+        ids: impl IntoIterator<Item = MessageId>,
+    ) -> Result<Vec<MessageRow>, Error> {
+        self.read(|connection| {
+            let (mut rows, mut block) = (Vec::new(), block::Block::default());
+            for id in ids {
+                if block.row(id).is_none() {
+                    block = database::block_at(connection, id.sequence())?.unwrap_or_default().1;
+                }
+                rows.extend(block.row(id).cloned());
+            }
+            Ok(rows)
+        })
+    }
+
+    pub fn search(&self, search: &Search) -> Result<Page, Error> {
+        self.read(|connection| search.run(connection, &self.log))
+    }
+}

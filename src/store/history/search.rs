@@ -1,0 +1,203 @@
+//! One page of messages or deliveries.
+
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use memchr::memmem::Finder;
+use rusqlite::{Connection, params_from_iter};
+
+use super::database::{self, block_key, key};
+use super::{DeliveryRow, Filter, MessageRow};
+use crate::model::{DeliveryId, DestinationId, MessageId, Status, Time};
+use crate::store::{Error, Payload, codec};
+
+/// If more facets than this match, so much does that reading block after block is quicker.
+const MOST_FACETS: usize = 4096;
+/// One page reads no more than this many blocks, and this many bytes of bodies.
+const MOST_BLOCKS: usize = 4096;
+const MOST_BODY_BYTES: u64 = 256 << 20;
+/// What reading a body costs besides its bytes.
+const BODY_OVERHEAD: u64 = 8 << 10;
+
+#[derive(Clone, Default)]
+pub struct Search {
+    pub filter: Filter,
+    /// Whether a hit is a whole message rather than a delivery.
+    pub messages: bool,
+    pub oldest_first: bool,
+    /// The `next` of the page before.
+    pub after: Option<DeliveryId>,
+    pub limit: usize,
+}
+
+pub struct Hit {
+    pub row: Arc<MessageRow>,
+    /// Its destination means nothing if the hit is a message.
+    pub id: DeliveryId,
+}
+
+impl Hit {
+    pub fn delivery(&self) -> Option<&DeliveryRow> {
+        self.row.delivery(self.id.destination)
+    }
+}
+
+#[derive(Default)]
+pub struct Page {
+    pub hits: Vec<Hit>,
+    pub next: Option<DeliveryId>,
+    /// The page is short because the search has read as much as one page may.
+    pub stopped_early: bool,
+}
+
+impl Search {
+    pub(super) fn run(&self, db: &Connection, log: &wal::Log) -> Result<Page, Error> {
+        let finder = self.filter.text.as_deref().map(Finder::new);
+        let mut blocks = Candidates::new(self, db)?;
+        let (mut page, mut blocks_read, mut bytes_read) = (Page::default(), 0, 0);
+        while let Some(first) = blocks.next()? {
+            let mut rows = database::block_at(db, first)?.unwrap_or_default().1.rows;
+            if !self.oldest_first {
+                rows.reverse();
+            }
+            blocks_read += 1;
+            for row in rows {
+                let (message, ids) = (row.id, self.hits_in(&row));
+                let is_found = !ids.is_empty()
+                    && finder.as_ref().map_or(Ok(true), |finder| {
+                        bytes_read += u64::from(row.blob.len) + BODY_OVERHEAD;
+                        contains(log, &row, finder)
+                    })?;
+                if is_found {
+                    let row = Arc::new(row);
+                    for id in ids {
+                        if page.hits.len() == self.limit {
+                            page.next = page.hits.last().map(|hit| hit.id);
+                            return Ok(page);
+                        }
+                        page.hits.push(Hit { row: row.clone(), id });
+                    }
+                }
+                if blocks_read > MOST_BLOCKS || bytes_read > MOST_BODY_BYTES {
+                    let destination = DestinationId(if self.oldest_first { u64::MAX } else { 0 });
+                    page.next = Some(DeliveryId { message, destination });
+                    page.stopped_early = page.hits.len() < self.limit;
+                    return Ok(page);
+                }
+            }
+        }
+        Ok(page)
+    }
+
+    fn hits_in(&self, row: &MessageRow) -> Vec<DeliveryId> {
+        let filter = &self.filter;
+        if !filter.admits(row) {
+            return Vec::new();
+        }
+        let id = |destination| DeliveryId { message: row.id, destination };
+        let mut matching = row.deliveries.iter().filter(|to| filter.admits_delivery(row, to));
+        let mut ids: Vec<_> = if self.messages {
+            let wanted = !filter.asks_about_deliveries() || matching.next().is_some();
+            (wanted && row.replay_of.is_none()).then(|| id(DestinationId(0))).into_iter().collect()
+        } else {
+            matching.map(|delivery| id(delivery.destination)).collect()
+        };
+        if let Some(after) = self.after {
+            ids.retain(|&id| if self.oldest_first { id > after } else { id < after });
+        }
+        if !self.oldest_first {
+            ids.reverse();
+        }
+        ids
+    }
+
+    /// The least and the greatest sequence number that a hit can have.
+    fn bounds(&self, db: &Connection) -> Result<(u64, u64), Error> {
+        let (least_skew, greatest_skew) = database::position(db)?.unwrap_or_default().skews;
+        let filter = &self.filter;
+        let at = |wall: i64| MessageId::first_at(Time(wall.max(0) as u64)).sequence();
+        let mut low = filter.since.map_or(0, |since| at(since - greatest_skew));
+        let mut high = filter.until.map_or(u64::MAX, |until| at(until - least_skew));
+        high = high.min(filter.horizon.map_or(u64::MAX, |horizon| horizon.message.sequence()));
+        if filter.status == Some(Status::Delivering) {
+            low = low.max(filter.out.first().map_or(u64::MAX, |id| id.message.sequence()));
+            high = high.min(filter.out.last().map_or(0, |id| id.message.sequence()));
+        }
+        match self.after.map(|after| after.message.sequence()) {
+            Some(after) if self.oldest_first => low = low.max(after),
+            Some(after) => high = high.min(after),
+            None => {}
+        }
+        Ok((low, high))
+    }
+}
+
+fn contains(log: &wal::Log, row: &MessageRow, text: &Finder<'_>) -> Result<bool, Error> {
+    match log.read_blob(codec::blob_ref(row.blob), row.id.sequence()) {
+        Ok(blob) => Ok(Payload::decode(&blob).is_some_and(|blob| text.find(blob.body).is_some())),
+        Err(error @ wal::Error::Io { .. }) => Err(error.into()),
+        Err(_) => Ok(false),
+    }
+}
+
+/// The keys of the blocks that may hold hits, in the order of the search.
+struct Candidates<'a> {
+    db: &'a Connection,
+    oldest_first: bool,
+    low: i64,
+    high: i64,
+    /// The next block of each facet, or of all, negated if the oldest come first.
+    heads: BinaryHeap<(i64, Option<i64>)>,
+}
+
+impl<'a> Candidates<'a> {
+    fn new(search: &Search, db: &'a Connection) -> Result<Self, Error> {
+        let (low, high) = search.bounds(db)?;
+        let low = block_key(db, "SELECT max(first) FROM blocks WHERE first <= ?", [key(low)])?;
+        let (low, high, heads) = (key(low.unwrap_or(0)), key(high), BinaryHeap::new());
+        let mut candidates = Self { db, oldest_first: search.oldest_first, low, high, heads };
+
+        let (condition, values) = search.filter.facets();
+        let level = if search.messages { "NOT is_replay" } else { "destination IS NOT NULL" };
+        let sql =
+            format!("SELECT id FROM facets WHERE {condition} AND {level} LIMIT {MOST_FACETS}");
+        let mut statement = db.prepare(&sql)?;
+        let facets = statement.query_map(params_from_iter(values), |row| row.get(0))?;
+        let facets: Vec<Option<i64>> = facets.collect::<Result<_, _>>()?;
+        for &facet in if facets.len() < MOST_FACETS { &facets[..] } else { &[None] } {
+            candidates.advance(facet)?;
+        }
+        Ok(candidates)
+    }
+
+    fn advance(&mut self, facet: Option<i64>) -> Result<(), Error> {
+        let sql = match (facet, self.oldest_first) {
+            (Some(_), true) => {
+                "SELECT min(block) FROM postings WHERE facet = ? AND block BETWEEN ? AND ?"
+            }
+            (Some(_), false) => {
+                "SELECT max(block) FROM postings WHERE facet = ? AND block BETWEEN ? AND ?"
+            }
+            (None, true) => "SELECT min(first) FROM blocks WHERE first BETWEEN ? AND ?",
+            (None, false) => "SELECT max(first) FROM blocks WHERE first BETWEEN ? AND ?",
+        };
+        let values = params_from_iter(facet.into_iter().chain([self.low, self.high]));
+        if let Some(block) = block_key(self.db, sql, values)? {
+            self.heads.push((if self.oldest_first { -key(block) } else { key(block) }, facet));
+        }
+        Ok(())
+    }
+
+    fn next(&mut self) -> Result<Option<u64>, Error> {
+        let Some(&(head, _)) = self.heads.peek() else { return Ok(None) };
+        match self.oldest_first {
+            true => self.low = 1 - head,
+            false => self.high = head - 1,
+        }
+        while let Some(&(_, facet)) = self.heads.peek().filter(|&&(next, _)| next == head) {
+            self.heads.pop();
+            self.advance(facet)?;
+        }
+        Ok(Some(head.unsigned_abs()))
+    }
+}

@@ -1,0 +1,178 @@
+//! Runs jobs, one chunk at a time, so that memory stays flat and a restart carries on.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{Action, Desk, Job, JobState, Operator};
+use crate::model::{DeliveryId, MessageId, Record, Status};
+use crate::policy::Lane;
+use crate::store::Error;
+use crate::store::history::{Hit, Horizon};
+
+const CHUNK: usize = if cfg!(test) { 3 } else { 1000 };
+const KEPT_WHEN_OVER: usize = 200;
+const CANARY_POLL: Duration = Duration::from_millis(100);
+/// A paced job takes this much of its allowance at a time.
+const PACE: f64 = 0.05;
+
+impl Operator {
+    /// Fixes the job's matches as of now, counts them, and stores it.
+    pub fn create_job(&self, desk: &mut impl Desk, mut job: Job) -> Result<Job, Error> {
+        desk.append(Vec::new())?;
+        let horizon =
+            desk.state(|state| Horizon { message: state.last_message, revision: state.revision });
+        job.filter.horizon = Some(horizon);
+        self.catch_up(desk)?;
+        let mut search = job.search(16 * CHUNK);
+        loop {
+            let page = self.history.search(&search)?;
+            job.matched += page.hits.len() as u64;
+            search.after = page.next;
+            if search.after.is_none() {
+                break;
+            }
+        }
+        let _jobs = self.jobs.lock();
+        let earlier = desk.state(Job::all);
+        job.number = desk.now().0.max(earlier.last().map_or(0, |last| last.number + 1));
+        let forgotten = earlier.iter().rev().filter(|job| job.is_over()).skip(KEPT_WHEN_OVER);
+        let forget =
+            |job: &Job| (Record::Set { key: Job::key(job.number), value: None }, Bytes::new());
+        desk.append(forgotten.map(forget).collect())?;
+        save(desk, &job)?;
+        Ok(job)
+    }
+
+    /// Moves a job that is not over to `state`. Gives it as it is afterwards.
+    pub fn set_job_state(
+        &self,
+        desk: &mut impl Desk,
+        number: u64,
+        state: JobState,
+    ) -> Result<Option<Job>, Error> {
+        let _jobs = self.jobs.lock();
+        let Some(mut job) = desk.state(|state| Job::get(state, number)) else { return Ok(None) };
+        if !job.is_over() && job.state != state {
+            // What is counted as done must be done, even if the job ends here.
+            self.finish_claim(desk, &mut job)?;
+            (job.state, job.reason) = (state, None);
+            save(desk, &job)?;
+        }
+        Ok(Some(job))
+    }
+
+    /// Does one step of a job. Gives how long after this step's start the next may be, or None if
+    /// the job is not running.
+    pub fn advance_job(
+        &self,
+        desk: &mut impl Desk,
+        number: u64,
+    ) -> Result<Option<Duration>, Error> {
+        let _jobs = self.jobs.lock();
+        let job = desk.state(|state| Job::get(state, number));
+        let Some(mut job) = job.filter(|job| job.state == JobState::Running) else {
+            return Ok(None);
+        };
+        self.finish_claim(desk, &mut job)?;
+        if !job.canaries.is_empty() {
+            return self.watch_canaries(desk, job);
+        }
+        let paced = job.rate.map_or(CHUNK, |rate| (rate * PACE).ceil() as usize);
+        let limit = if job.canary > 0 { job.canary } else { paced.min(CHUNK) };
+        self.catch_up(desk)?;
+        let page = self.history.search(&job.search(limit))?;
+        if let Some(last) = page.hits.last() {
+            job.claimed = Some(last.id);
+            job.done += page.hits.len() as u64;
+            if job.canary > 0 && job.action == Action::Redrive {
+                let attempts =
+                    |hit: &Hit| hit.delivery().map_or(0, |delivery| delivery.attempt_count());
+                job.canaries = page.hits.iter().map(|hit| (hit.id, attempts(hit))).collect();
+            }
+            save(desk, &job)?;
+            self.act(desk, &mut job, &page.hits)?;
+        }
+        job.cursor = page.next.or(job.claimed);
+        job.claimed = None;
+        if page.next.is_none() && job.canaries.is_empty() {
+            job.state = JobState::Done;
+        }
+        save(desk, &job)?;
+        let pause = job.rate.map_or(0.0, |rate| page.hits.len() as f64 / rate);
+        Ok((job.state == JobState::Running).then(|| Duration::from_secs_f64(pause)))
+    }
+
+    /// Does the chunk again that a crash or an error may have cut short.
+    fn finish_claim(&self, desk: &mut impl Desk, job: &mut Job) -> Result<(), Error> {
+        let Some(claimed) = job.claimed else { return Ok(()) };
+        self.catch_up(desk)?;
+        loop {
+            let mut page = self.history.search(&job.search(CHUNK.max(job.canary)))?;
+            page.hits.retain(|hit| hit.id <= claimed);
+            self.act(desk, job, &page.hits)?;
+            job.cursor = page.next.filter(|&next| next < claimed);
+            if job.cursor.is_none() {
+                (job.cursor, job.claimed) = (Some(claimed), None);
+                return Ok(());
+            }
+        }
+    }
+
+    fn act(&self, desk: &mut impl Desk, job: &mut Job, hits: &[Hit]) -> Result<(), Error> {
+        let deliveries: Vec<DeliveryId> = hits.iter().map(|hit| hit.id).collect();
+        let messages: Vec<MessageId> = hits.iter().map(|hit| hit.id.message).collect();
+        match job.action {
+            Action::Redrive => drop(desk.steer(Lane::redrive, &deliveries)?),
+            Action::Discard => drop(desk.steer(Lane::discard, &deliveries)?),
+            Action::Cancel => drop(desk.steer(Lane::cancel, &deliveries)?),
+            Action::Erase => self.erase(desk, &messages)?,
+            Action::Replay => {
+                let receipts = self.replay(desk, &messages, job.to, Some(job.number))?;
+                for receipt in receipts.iter().filter(|_| job.canary > 0) {
+                    let id =
+                        |&destination| (DeliveryId { message: receipt.message, destination }, 0);
+                    job.canaries.extend(receipt.destinations.iter().map(id));
+                }
+            }
+        }
+        if !job.canaries.is_empty() {
+            job.canary = 0;
+        }
+        Ok(())
+    }
+
+    fn watch_canaries(
+        &self,
+        desk: &mut impl Desk,
+        mut job: Job,
+    ) -> Result<Option<Duration>, Error> {
+        self.catch_up(desk)?;
+        let rows = self.history.messages(job.canaries.iter().map(|(id, _)| id.message))?;
+        let mut is_waiting = false;
+        for &(id, attempts) in &job.canaries {
+            let row = rows.iter().find(|row| row.id == id.message);
+            let Some(delivery) = row.and_then(|row| row.delivery(id.destination)) else { continue };
+            match delivery.status {
+                Status::Completed => {}
+                Status::Pending if delivery.attempt_count() == attempts => is_waiting = true,
+                _ => {
+                    job.state = JobState::Halted;
+                    job.reason =
+                        Some(format!("the canary {id} was not delivered: {}", delivery.cause));
+                }
+            }
+        }
+        if is_waiting && job.state == JobState::Running {
+            return Ok(Some(CANARY_POLL));
+        }
+        job.canaries.clear();
+        save(desk, &job)?;
+        Ok((job.state == JobState::Running).then_some(Duration::ZERO))
+    }
+}
+
+fn save(desk: &mut impl Desk, job: &Job) -> Result<(), Error> {
+    let value = Some(serde_json::to_string(job).expect("a job is plain data"));
+    desk.append(vec![(Record::Set { key: Job::key(job.number), value }, Bytes::new())])
+}
