@@ -1,5 +1,5 @@
-//! What is sent. A body is `{"n":"000000000042","data":…}`: a stamp with its number, then a tail
-//! that the number selects, so the receiver knows every byte that it should get.
+//! What is sent. A body is `{"id":"000000000042","type":"push","data":…}`: a stamp with its number,
+//! then a tail that the number selects, so the receiver knows every byte that it should get.
 
 use std::fs;
 use std::path::Path;
@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
 
-const OPENING: &[u8] = br#"{"n":""#;
+const OPENING: &[u8] = br#"{"id":""#;
 const STAMP_LEN: usize = OPENING.len() + 12;
 /// Neighbours get different tails, so bytes that stray from one message into another are noticed.
 const FILLERS: usize = 13;
@@ -72,7 +72,7 @@ impl Bodies {
 }
 
 fn tail(json: &str) -> Vec<u8> {
-    format!(r#"","data":{json}}}"#).into_bytes()
+    format!(r#"","type":"push","data":{json}}}"#).into_bytes()
 }
 
 fn read_tail(path: &Path) -> Result<Vec<u8>> {

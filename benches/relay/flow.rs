@@ -24,7 +24,7 @@ const FILLERS: u16 = 4;
 pub struct Flow {
     pub address: SocketAddr,
     pub ledger: Rc<RefCell<Ledger>>,
-    bodies: Rc<Bodies>,
+    pub bodies: Rc<Bodies>,
     receiver: RefCell<Receiver>,
 }
 
@@ -62,7 +62,7 @@ impl Flow {
     pub async fn drain(&self) -> Result<()> {
         let (mut left, mut moved) = (self.counts().outstanding(), Instant::now());
         while left > 0 && moved.elapsed() < SILENCE {
-            sleep(Duration::from_millis(10)).await;
+            sleep(Duration::from_millis(2)).await;
             if self.counts().outstanding() < left {
                 (left, moved) = (self.counts().outstanding(), Instant::now());
             }
@@ -79,8 +79,9 @@ impl Flow {
     }
 
     pub fn ensure_intact(&self) -> Result<()> {
-        let Counts { altered, unsigned, .. } = self.counts();
+        let Counts { altered, unsigned, reordered, .. } = self.counts();
         ensure!(altered + unsigned == 0, "{altered} messages were altered, {unsigned} unsigned");
+        ensure!(reordered == 0, "{reordered} messages overtook an earlier one with their key");
         Ok(())
     }
 }

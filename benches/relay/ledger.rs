@@ -34,6 +34,7 @@ pub struct Timings {
     pub lateness: Latencies,
 }
 
+/// With fan-out, each copy of a message counts.
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub accepted: u64,
@@ -44,6 +45,7 @@ pub struct Counts {
     pub repeated: u64,
     pub altered: u64,
     pub unsigned: u64,
+    pub reordered: u64,
 }
 
 impl Counts {
@@ -56,13 +58,20 @@ impl Counts {
 struct Entry {
     sent: Instant,
     accepted: bool,
-    received: bool,
+    /// A bit for each copy.
+    received: u16,
+    /// Sent after the answer to the one before it in its line. Only then is their order known.
+    follows: bool,
 }
 
 #[derive(Default)]
 pub struct Ledger {
     entries: Vec<Entry>,
     timed: Range<usize>,
+    /// Each message is due at this many paths, up to ten, which differ in their last digit.
+    pub fan_out: Option<u8>,
+    /// Messages take this many keys in turn, and must arrive in order for each.
+    pub ordered_keys: Option<usize>,
     pub counts: Counts,
     pub timings: Timings,
 }
@@ -79,35 +88,44 @@ impl Ledger {
     /// Numbers a message that is about to be written. `due` gives a number's beat, if it has one.
     pub fn sending(&mut self, due: impl FnOnce(usize) -> Option<Instant>) -> usize {
         let (number, sent) = (self.entries.len(), Instant::now());
-        self.entries.push(Entry { sent, accepted: false, received: false });
+        let follows = self.ahead_of(number).is_some_and(|ahead| ahead.accepted);
+        self.entries.push(Entry { sent, accepted: false, received: 0, follows });
         if let Some(due) = due(number).filter(|_| self.timed.contains(&number)) {
             self.timings.lateness.record(sent.saturating_duration_since(due));
         }
         number
     }
 
+    fn ahead_of(&self, number: usize) -> Option<&Entry> {
+        self.entries.get(number.checked_sub(self.ordered_keys?)?)
+    }
+
     pub fn accepted(&mut self, number: usize) {
         let entry = &mut self.entries[number];
         entry.accepted = true;
-        self.counts.accepted += 1;
-        self.counts.delivered += u64::from(entry.received);
+        self.counts.accepted += u64::from(self.fan_out.unwrap_or(1));
+        self.counts.delivered += u64::from(entry.received.count_ones());
         if self.timed.contains(&number) {
             self.timings.answer.record(entry.sent.elapsed());
         }
     }
 
     /// Takes the number of an intact body, or `None`. A number never sent counts as altered too.
-    pub fn received(&mut self, number: Option<usize>) {
-        let Some(number) = number.filter(|&number| number < self.entries.len()) else {
+    pub fn received(&mut self, number: Option<usize>, last_digit: Option<u8>) {
+        let copy = self.fan_out.map_or(Some(0), |copies| last_digit.filter(|&copy| copy < copies));
+        let Some((number, copy)) = number.filter(|&number| number < self.entries.len()).zip(copy)
+        else {
             self.counts.altered += 1;
             return;
         };
+        let is_early = self.ahead_of(number).is_some_and(|ahead| ahead.received == 0);
         let entry = &mut self.entries[number];
-        if entry.received {
+        if entry.received & (1 << copy) != 0 {
             self.counts.repeated += 1;
             return;
         }
-        entry.received = true;
+        entry.received |= 1 << copy;
+        self.counts.reordered += u64::from(entry.follows && is_early);
         self.counts.delivered += u64::from(entry.accepted);
         if self.timed.contains(&number) {
             self.timings.receiver.record(entry.sent.elapsed());

@@ -1,6 +1,7 @@
 //! The senders.
 
 use std::cell::{Cell, RefCell};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use tokio::time::timeout;
 use crate::bodies::Bodies;
 use crate::ledger::Ledger;
 use crate::pace::Pace;
+use crate::provider::Signer;
 use crate::wire::Connection;
 
 const LAST_ANSWER: Duration = Duration::from_secs(30);
@@ -30,12 +32,25 @@ pub struct Entrance {
     pub after_body: &'static str,
     /// With a length, each request is a JSON array of that many messages.
     pub array: Option<usize>,
+    /// Adds a provider's headers to each bare body.
+    pub signer: Option<Signer>,
+    /// Gives each envelope a random idempotency key.
+    pub idempotent: bool,
 }
 
 impl Entrance {
     pub fn bare(address: SocketAddr, path: &str) -> Self {
         let (path, headers, before_body) = (path.to_owned(), String::new(), vec![String::new()]);
-        Self { address, path, headers, before_body, after_body: "", array: None }
+        Self {
+            address,
+            path,
+            headers,
+            before_body,
+            after_body: "",
+            array: None,
+            signer: None,
+            idempotent: false,
+        }
     }
 
     pub fn in_arrays(self, length: usize) -> Self {
@@ -174,11 +189,20 @@ async fn send_until_stopped(mut connection: Connection, shared: Rc<Shared>) -> R
             }
             let stamp;
             (stamp, tail) = bodies.get(number);
-            front.extend(entrance.before_body[number % entrance.before_body.len()].as_bytes());
+            let mut before = entrance.before_body[number % entrance.before_body.len()].as_bytes();
+            if entrance.idempotent {
+                write!(front, r#"{{"idempotency_key":"{:032x}","#, fastrand::u128(..))?;
+                before = &before[1..];
+            }
+            front.extend(before);
             front.extend(stamp);
         }
         let length = front.len() + tail.len() + end.len();
-        refill(&mut head, &[lead, itoa::Buffer::new().format(length), "\r\n\r\n"]);
+        refill(&mut head, &[lead, itoa::Buffer::new().format(length), "\r\n"]);
+        if let Some(signer) = &entrance.signer {
+            signer.write_headers(&mut head, [&front, tail])?;
+        }
+        head.extend(b"\r\n");
         let request = head.as_slice().chain(&front[..]).chain(tail).chain(end.as_bytes());
         if connection.send(request).await
             && connection.receive(|answer| answer.is_success()).await? == Some(true)

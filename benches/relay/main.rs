@@ -4,9 +4,10 @@
 //! the `load` and the `receiver` on another, with a `ledger` of every message between them.
 //!
 //! Other scenarios are put together from a `relay` with any config, a `flow` for each kind of
-//! traffic, an `Entrance` that gives requests their shape, and `compare` for a ratio.
+//! traffic, an `Entrance` that gives requests their shape, and `compare` for a ratio of `spell`s.
 
 mod bodies;
+mod client;
 mod compare;
 mod cores;
 mod disk;
@@ -17,10 +18,13 @@ mod nginx;
 mod options;
 mod pace;
 mod process;
+mod provider;
+mod puller;
 mod receiver;
 mod relay;
 mod report;
 mod scenario;
+mod spell;
 mod subject;
 mod tarpit;
 mod trial;

@@ -17,7 +17,8 @@ pub struct Options {
     /// What to measure [default: throughput and latency; with --only, throughput]
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<Scenario>,
-    /// Length of each measured window [default: 5; backlog and hanging, 2; sustained, 300 in all]
+    /// Length of each measured window [default: 5; backlog and hanging, 2; sustained, 300 in all;
+    /// spells, 0.5]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=86_400))]
     seconds: Option<u64>,
     /// Shrink counts and sizes by this factor, for a trial run; the targets stay as they are
@@ -69,6 +70,10 @@ impl Options {
 
     pub fn window_or(&self, seconds: u64) -> Duration {
         Duration::from_secs(self.seconds.unwrap_or(seconds))
+    }
+
+    pub fn spell(&self) -> Duration {
+        self.seconds.map_or(Duration::from_millis(500), Duration::from_secs)
     }
 
     pub fn scaled(&self, full: usize) -> usize {

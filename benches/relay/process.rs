@@ -58,7 +58,7 @@ impl Process {
 
     pub async fn end(&mut self, signal: Signal) -> Result<()> {
         self.ensure_running()?;
-        kill_process(Pid::from_child(&self.child), signal)?;
+        self.signal(signal)?;
         let start = Instant::now();
         while self.child.try_wait()?.is_none() {
             ensure!(start.elapsed() < START_UP, "it did not end in {START_UP:?}");
@@ -84,6 +84,28 @@ impl Process {
         }
     }
 
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    /// Makes the peak start again from what is resident now.
+    pub fn forget_peak(&self) -> Result<()> {
+        fs::write(format!("/proc/{}/clear_refs", self.id()), "5").context("cannot reset VmHWM")
+    }
+
+    /// The time of the threads with this name, if there are any.
+    pub fn thread_time(&self, name: &str) -> Result<Option<Duration>> {
+        let (name, mut total) = (format!("({name})"), None);
+        for task in fs::read_dir(format!("/proc/{}/task", self.id()))? {
+            // A thread may end while they are listed.
+            let stat = fs::read_to_string(task?.path().join("stat")).unwrap_or_default();
+            if stat.contains(&name) {
+                *total.get_or_insert_default() += time_in(&stat)?;
+            }
+        }
+        Ok(total)
+    }
+
     pub fn peak_resident_bytes(&self) -> Result<u64> {
         let status = read_proc(self.id(), "status")?;
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
@@ -102,7 +124,10 @@ impl Drop for Process {
 /// User and system time of all of a process's threads. The kernel's own threads, such as the file
 /// system's journal, are not in it.
 pub fn cpu_time(id: u32) -> Result<Duration> {
-    let stat = read_proc(id, "stat")?;
+    time_in(&read_proc(id, "stat")?)
+}
+
+fn time_in(stat: &str) -> Result<Duration> {
     // The program's name may hold spaces, so count the fields from its end.
     let (_, fields) = stat.rsplit_once(')').context("malformed process statistics")?;
     let user_and_system = fields.split_whitespace().skip(11).take(2);

@@ -82,7 +82,7 @@ impl Checks {
     fn enter(&self, request: &Message) {
         let number = self.bodies.recognise(request.body);
         let mut ledger = self.ledger.borrow_mut();
-        ledger.received(number);
+        ledger.received(number, request.last_digit_of_path());
         if let Some(verifier) = &self.verifier {
             let signed = if number.is_some_and(|number| number.is_multiple_of(VERIFY_EVERY)) {
                 verify(verifier, request).is_ok()

@@ -9,11 +9,13 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::time::sleep;
 
+use crate::client::Client;
 use crate::load::Entrance;
 use crate::process::Process;
 use crate::trial::Bench;
-use crate::wire::{Connection, Message};
+use crate::wire::Message;
 
 pub const SECRET: &str = "whsec_YmVuY2htYXJrLXNpZ25pbmcta2V5LTMyLWJ5dGVzISE=";
 /// The name of the route that most scenarios have.
@@ -83,6 +85,30 @@ impl Relay {
         call(self.address, &self.token, method, path, json).await
     }
 
+    pub async fn client(&self) -> Result<Client> {
+        Client::open(self.address, &self.token).await
+    }
+
+    /// Returns once history has all that was answered, since a list has to wait for that.
+    pub async fn indexed(&self) -> Result<()> {
+        self.admin("GET", "/messages?limit=1", "").await.map(drop)
+    }
+
+    /// Waits for as long as a counter of `/stats` keeps moving towards `count`.
+    pub async fn reach(&self, counter: &str, count: usize) -> Result<()> {
+        const STUCK: Duration = Duration::from_secs(60);
+        let (mut last, mut moved) = (Value::Null, Instant::now());
+        while last != count {
+            let now = self.admin("GET", "/stats", "").await?[counter].take();
+            if now != last {
+                (last, moved) = (now, Instant::now());
+            }
+            ensure!(moved.elapsed() < STUCK, "`{counter}` stays at {last}, not {count}");
+            sleep(Duration::from_millis(20)).await;
+        }
+        Ok(())
+    }
+
     pub async fn operate(&self, destination: &str, action: &str) -> Result<Value> {
         self.admin("POST", &format!("/destinations/{destination}/{action}"), "").await
     }
@@ -123,17 +149,9 @@ fn announced_address(stderr: &str) -> Option<SocketAddr> {
 }
 
 async fn call(to: SocketAddr, token: &str, method: &str, path: &str, json: &str) -> Result<Value> {
-    let request = format!(
-        "{method} {path} HTTP/1.1\r\nhost: {to}\r\nauthorization: Bearer {token}\r\n\
-         content-type: application/json\r\ncontent-length: {}\r\n\r\n{json}",
-        json.len()
-    );
-    let mut connection = Connection::open(to).await?;
-    connection.send(request.as_bytes()).await;
-    let read = |answer: &Message| {
-        let text = str::from_utf8(answer.body)?;
-        ensure!(answer.is_success(), "{method} {path} was refused: {text}");
-        Ok(if text.is_empty() { Value::Null } else { serde_json::from_str(text)? })
+    let read = |answer: &Message| match answer.body {
+        [] => Ok(Value::Null),
+        body => Ok(serde_json::from_slice(body)?),
     };
-    connection.receive(read).await?.with_context(|| format!("{method} {path} got no answer"))?
+    Client::open(to, token).await?.call(method, path, json, read).await
 }

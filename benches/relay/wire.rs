@@ -26,6 +26,11 @@ impl Message<'_> {
         self.first_line.starts_with(b"HTTP/1.1 2")
     }
 
+    pub fn last_digit_of_path(&self) -> Option<u8> {
+        let last = self.first_line.strip_suffix(b" HTTP/1.1\r\n")?.last()?;
+        last.is_ascii_digit().then(|| last - b'0')
+    }
+
     fn body_length(&self) -> Result<usize> {
         ensure!(
             self.header("transfer-encoding").is_none(),

@@ -2,14 +2,18 @@
 
 mod backlog;
 mod bounded;
+mod control;
 mod hanging;
+mod history;
 mod idle;
 mod large;
 mod latency;
+mod redrive;
+mod routing;
 mod sustained;
 mod throughput;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::load::Rate;
@@ -34,6 +38,14 @@ pub enum Scenario {
     Bounded,
     /// Throughput against nginx over five minutes, with clean-up going on
     Sustained,
+    /// Look-ups and lists with 10 million finished deliveries, and what indexing costs
+    History,
+    /// A job that redrives a million dead letters: rate, memory and others' latency
+    Redrive,
+    /// Providers, idempotency keys, many destinations, tenants, fan-out and arrays
+    Routing,
+    /// Ordered delivery, pull, and the CPU that a million delayed messages take
+    Control,
 }
 
 pub async fn run_all(bench: &Bench) -> Result<()> {
@@ -47,8 +59,20 @@ pub async fn run_all(bench: &Bench) -> Result<()> {
             Scenario::Large => large::run(bench).await?,
             Scenario::Bounded => bounded::run(bench).await?,
             Scenario::Sustained => sustained::run(bench).await?,
+            Scenario::History => history::run(bench).await?,
+            Scenario::Redrive => redrive::run(bench).await?,
+            Scenario::Routing => routing::run(bench).await?,
+            Scenario::Control => control::run(bench).await?,
         }
     }
+    Ok(())
+}
+
+/// For parts that stand alone: all have run, so one's failure has not cost the others' figures.
+fn all_of<const N: usize>(parts: [Result<()>; N]) -> Result<()> {
+    let errors = parts.into_iter().filter_map(Result::err);
+    let errors: Vec<_> = errors.map(|error| format!("{error:#}")).collect();
+    ensure!(errors.is_empty(), "{} of {N} parts failed:\n{}", errors.len(), errors.join("\n"));
     Ok(())
 }
 

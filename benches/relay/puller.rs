@@ -1,0 +1,40 @@
+//! A pull worker: takes a batch, acknowledges it, and enters it in the ledger.
+
+use std::convert::Infallible;
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::flow::Flow;
+use crate::relay::{MAIN, Relay};
+use crate::wire::Message;
+
+pub const BATCH: usize = 100;
+
+#[derive(Deserialize)]
+struct Leased {
+    receipt: String,
+    body_base64: String,
+}
+
+/// Works until it is dropped, or fails.
+pub async fn work(relay: &Relay, flow: &Flow) -> Result<Infallible> {
+    let mut client = relay.client().await?;
+    let [pull, ack] = ["pull", "ack"].map(|action| format!("/destinations/{MAIN}/{action}"));
+    let request = json!({"max": BATCH, "wait": "10s"}).to_string();
+    loop {
+        let read = |answer: &Message| Ok(serde_json::from_slice(answer.body)?);
+        let batch: Vec<Leased> = client.call("POST", &pull, &request, read).await?;
+        if batch.is_empty() {
+            continue;
+        }
+        let receipts: Vec<_> = batch.iter().map(|leased| &leased.receipt).collect();
+        client.call("POST", &ack, &json!({"receipts": receipts}).to_string(), |_| Ok(())).await?;
+        for leased in batch {
+            let number = flow.bodies.recognise(&BASE64_STANDARD.decode(leased.body_base64)?);
+            flow.ledger.borrow_mut().received(number, None);
+        }
+    }
+}

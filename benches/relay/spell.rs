@@ -1,0 +1,101 @@
+//! Short bursts through subjects that stay up, so that two can take turns faster than the machine
+//! drifts. A spell is timed until all of it is delivered and indexed: work put off earns nothing,
+//! and does not fall into the other's turn. Work that comes once in many seconds may be missed.
+
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use tokio::time::sleep;
+
+use crate::compare::Comparison;
+use crate::flow::Flow;
+use crate::load::{Entrance, Rate};
+use crate::nginx;
+use crate::relay::{MAIN, Relay, SECRET, route};
+use crate::trial::Bench;
+
+/// Deliveries a second.
+async fn spell(
+    bench: &Bench,
+    flow: &Flow,
+    entrance: Entrance,
+    relay: Option<&Relay>,
+) -> Result<f64> {
+    let load = flow.load(entrance, bench.options.senders, Rate::Flat).await?;
+    let (start, before) = (Instant::now(), flow.counts());
+    sleep(bench.options.spell()).await;
+    load.stop().await?;
+    flow.settle().await?;
+    if let Some(relay) = relay {
+        relay.indexed().await?;
+    }
+    let (elapsed, after) = (start.elapsed(), flow.counts());
+    ensure!(after.refused == 0, "{} messages were refused", after.refused);
+    Ok((after.delivered - before.delivered) as f64 / elapsed.as_secs_f64())
+}
+
+/// A relay, and the traffic that it gets in each spell.
+pub struct Contender {
+    pub flow: Flow,
+    pub relay: Relay,
+    entrance: Box<dyn Fn(&Relay) -> Entrance>,
+}
+
+impl Contender {
+    /// `config` is given the receiver's address. Its destinations sign with `SECRET`.
+    pub async fn start(
+        bench: &Bench,
+        config: impl FnOnce(SocketAddr) -> String,
+        entrance: impl Fn(&Relay) -> Entrance + 'static,
+    ) -> Result<Self> {
+        let flow = Flow::new(bench.bodies.clone(), Some(SECRET))?;
+        let relay = Relay::start(bench, &config(flow.address)).await?;
+        Ok(Self::of(flow, relay, entrance))
+    }
+
+    pub fn of(flow: Flow, relay: Relay, entrance: impl Fn(&Relay) -> Entrance + 'static) -> Self {
+        Self { flow, relay, entrance: Box::new(entrance) }
+    }
+
+    /// One source and one destination.
+    pub async fn plain(
+        bench: &Bench,
+        entrance: impl Fn(&Relay) -> Entrance + 'static,
+    ) -> Result<Self> {
+        Self::start(bench, |receiver| route(MAIN, receiver), entrance).await
+    }
+
+    pub async fn spell(&self, bench: &Bench) -> Result<f64> {
+        spell(bench, &self.flow, (self.entrance)(&self.relay), Some(&self.relay)).await
+    }
+
+    pub async fn against(&self, bench: &Bench, other: &Self, what: &str, least: f64) -> Result<()> {
+        self.judge(bench, async || other.spell(bench).await, what, least).await
+    }
+
+    pub async fn against_nginx(&self, bench: &Bench, what: &str, least: f64) -> Result<()> {
+        let flow = Flow::new(bench.bodies.clone(), None)?;
+        let (_process, address) = nginx::start(bench, flow.address).await?;
+        let nginx = async || spell(bench, &flow, Entrance::bare(address, "/hook"), None).await;
+        self.judge(bench, nginx, what, least).await
+    }
+
+    async fn judge(
+        &self,
+        bench: &Bench,
+        baseline: impl AsyncFn() -> Result<f64>,
+        what: &str,
+        least: f64,
+    ) -> Result<()> {
+        let subject = async || self.spell(bench).await;
+        let comparison = async {
+            // The first spells open connections and raise concurrency, and do not count.
+            subject().await?;
+            baseline().await?;
+            Comparison::of(bench.options.rounds(), &subject, &baseline).await
+        };
+        comparison.await.with_context(|| format!("cannot measure {what}"))?.report(what, least);
+        Ok(())
+    }
+}
