@@ -56,7 +56,7 @@ impl StorageSpec {
         let day = Duration::from_secs(24 * 3600);
         let up_to = |min, max| move |text: &str| size(text, min..=max);
         let max_size =
-            field("max_size", self.max_size, up_to(ByteSize::kib(64), ByteSize::pib(1)))?;
+            field("max_size", self.max_size, up_to(ByteSize::mib(1), ByteSize::pib(1)))?;
         // Space comes back a segment at a time, so a small store needs small segments.
         let segment_size =
             field("segment_size", self.segment_size, up_to(ByteSize::kib(4), ByteSize::gib(1)))?

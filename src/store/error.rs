@@ -25,6 +25,11 @@ pub enum Error {
     Files { action: &'static str, cause: io::Error },
     #[error("the journal has no space, or is stopping")]
     Refused(Refusal),
+    #[error(
+        "a stored copy is too damaged to overwrite, and the others are erased; \
+         run `hookwal wal repair`, and delete the originals that it keeps"
+    )]
+    Unerased,
     #[error("the history index is being rebuilt")]
     Indexing,
     #[error("the history index is damaged")]

@@ -110,10 +110,11 @@ pub fn recover(Storage(disk): Storage, settings: Settings) -> Result<Recovered, 
     let last_message = state.last_message.max(keys.covered());
     let committer = Committer::new(writer, keys.clone(), space.clone(), last_message, tag);
     if let Some(erasure) = &state.erasing {
-        operator::overwrite(&*disk, &log, erasure)?;
+        // It stays open either way. Clean-up does it again, ends it, and reports what goes wrong.
+        let _ = operator::overwrite(&*disk, &log, erasure);
     }
     let operator = Operator {
-        history: History::new(disk.path().join("history.sqlite"), log.clone(), space.clone()),
+        history: History::new(disk.path().join(super::history::FILE), log.clone(), space.clone()),
         disk: disk.clone(),
         log: log.clone(),
         copying: Arc::default(),

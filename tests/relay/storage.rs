@@ -8,7 +8,6 @@ use std::{fs, thread};
 use crate::support::*;
 
 const TINY_SEGMENTS: &str = "[storage]\nsegment_size = '4KiB'\n";
-const NO_HISTORY: &str = "[storage]\nsegment_size = '4KiB'\nretention = '1ms'\n";
 
 fn files(relay: &Relay) -> Vec<PathBuf> {
     let entries = fs::read_dir(relay.launch.path("data")).unwrap();
@@ -21,11 +20,6 @@ fn checkpoints(relay: &Relay) -> Vec<PathBuf> {
     files.retain(|file| file.extension() == Some("checkpoint".as_ref()));
     files.sort();
     files
-}
-
-fn is_on_disk(relay: &Relay, text: &str) -> bool {
-    let mut contents = files(relay).into_iter().filter_map(|file| fs::read(file).ok());
-    contents.any(|bytes| bytes.windows(text.len()).any(|window| window == text.as_bytes()))
 }
 
 /// Adds enough history that stopping is worth a checkpoint, and stops.
@@ -184,7 +178,7 @@ fn a_quiet_relay_drops_finished_messages_after_retention_and_keeps_dead_letters(
     let letters = relay.wait_dead_letters(1);
     let sent = Instant::now();
     relay.inbound("finished history").send().expect(200);
-    wait_until("the body is in no file", || !is_on_disk(&relay, "finished history"));
+    wait_until("the body is in no file", || !relay.launch.is_on_disk("finished history"));
     assert!(sent.elapsed() >= ms(1990), "it went after {:?}", sent.elapsed());
 
     relay.crash_and_restart();
@@ -257,7 +251,7 @@ fn an_idempotency_key_outlives_its_segment_and_a_restart() {
     first["duplicate"] = true.into();
     wait_until("its segment is released", || {
         relay.inbound([b'x'; 5000]).send().expect(200);
-        !is_on_disk(&relay, "the keyed body")
+        !relay.launch.is_on_disk("the keyed body")
     });
     for restart in [Relay::crash_and_restart, Relay::restart] {
         restart(&mut relay);

@@ -21,14 +21,14 @@ fn command(launch: &Launch, words: &[&str]) -> Command {
 }
 
 #[track_caller]
-fn tool(launch: &Launch, words: &[&str], code: i32) -> String {
+pub fn tool(launch: &Launch, words: &[&str], code: i32) -> String {
     let output = command(launch, words).output().unwrap();
     let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert_eq!(output.status.code(), Some(code), "{said}");
     said
 }
 
-fn files(folder: &Path) -> BTreeMap<OsString, Vec<u8>> {
+pub fn files(folder: &Path) -> BTreeMap<OsString, Vec<u8>> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let stored = paths.filter(|path| path.is_file() && !path.ends_with("lock"));
     stored.map(|path| (path.file_name().unwrap().into(), fs::read(path).unwrap())).collect()
@@ -49,7 +49,7 @@ fn backlog(receiver: &Receiver) -> Relay {
 }
 
 /// Flips a bit of the text, and gives the file.
-fn spoil(launch: &Launch, text: &str) -> PathBuf {
+pub fn spoil(launch: &Launch, text: &str) -> PathBuf {
     let spoilt = launch.segments().into_iter().find(|path| {
         let mut bytes = fs::read(path).unwrap();
         let found = bytes.windows(text.len()).position(|window| window == text.as_bytes());

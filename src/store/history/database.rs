@@ -1,5 +1,6 @@
 //! The index's file and its tables.
 
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
@@ -10,6 +11,8 @@ use crate::store::{Error, Mark, codec};
 
 /// An index of another version is rebuilt, so any change to the tables or rows just raises this.
 const VERSION: u32 = 1;
+/// About what an index of a few messages takes, with SQLite's journal.
+const SMALL_INDEX: u64 = 256 << 10;
 const TABLES: &str = "
     CREATE TABLE position (one INTEGER PRIMARY KEY, value BLOB NOT NULL);
     CREATE TABLE blocks (
@@ -41,8 +44,11 @@ fn files(path: &Path) -> [PathBuf; 3] {
     ["", "-wal", "-shm"].map(|suffix| format!("{}{suffix}", path.display()).into())
 }
 
-pub fn size(path: &Path) -> u64 {
-    files(path).iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+/// What counts toward `max_size`. A small store must keep room for an index that is not made yet,
+/// and must not fill the room that the journal gives up between two transactions.
+pub fn size(path: &Path, segment_size: u64) -> u64 {
+    let sizes = files(path).map(|file| file.metadata().map_or(0, |file| file.len()));
+    sizes.iter().sum::<u64>().max(SMALL_INDEX.min(2 * segment_size))
 }
 
 pub fn remove(path: &Path) {
@@ -54,6 +60,8 @@ pub fn remove(path: &Path) {
 pub fn write(path: &Path, journal_bytes: u64) -> Result<Connection, Error> {
     if !path.exists() {
         remove(path);
+        // SQLite gives its other files this one's mode. If this fails, so does the opening.
+        drop(std::fs::File::options().write(true).create_new(true).mode(0o600).open(path));
     }
     let connection = Connection::open(path)?;
     // It is never synced for its own sake: after a power cut it is whole but older.

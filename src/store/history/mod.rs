@@ -29,6 +29,9 @@ pub use self::search::{Hit, Page, Search};
 use super::{Error, Space};
 use crate::model::MessageId;
 
+/// SQLite adds suffixes to it for its other files.
+pub(super) const FILE: &str = "history.sqlite";
+
 pub struct History {
     path: PathBuf,
     log: wal::Log,
@@ -36,13 +39,16 @@ pub struct History {
     follower: Mutex<Option<Follower>>,
     /// The last batch that readers see.
     sequence: AtomicU64,
+    /// The furthest that it has ever been. An index short of this is being rebuilt.
+    reached: AtomicU64,
     spoilt: AtomicBool,
 }
 
 impl History {
     pub(super) fn new(path: PathBuf, log: wal::Log, space: Arc<Space>) -> Self {
-        let (follower, sequence, spoilt) = Default::default();
-        Self { path, log, space, follower, sequence, spoilt }
+        space.index.store(database::size(&path, space.segment_size), Relaxed);
+        let (follower, sequence, reached, spoilt) = Default::default();
+        Self { path, log, space, follower, sequence, reached, spoilt }
     }
 
     pub fn sequence(&self) -> u64 {
@@ -71,14 +77,17 @@ impl History {
 
     fn step(&self, slot: &mut Option<Follower>) -> Result<(), Error> {
         if self.spoilt.swap(false, Relaxed) {
+            self.sequence.store(0, Relaxed);
             *slot = None;
         }
         let follower = match slot {
             Some(follower) => follower,
             None => slot.insert(Follower::open(&self.path, &self.log, self.space.segment_size)?),
         };
-        self.sequence.store(follower.step()?, Relaxed);
-        self.space.index.store(database::size(&self.path), Relaxed);
+        let sequence = follower.step()?;
+        self.reached.fetch_max(sequence, Relaxed);
+        self.sequence.store(sequence, Relaxed);
+        self.space.index.store(database::size(&self.path, self.space.segment_size), Relaxed);
         Ok(())
     }
 
@@ -95,7 +104,12 @@ impl History {
 
     /// Each read has a connection of its own, and sees the index as of one moment.
     fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
-        let result = database::read(&self.path).and_then(|connection| read(&connection));
+        let reached = self.reached.load(Relaxed);
+        let result = database::read(&self.path).and_then(|connection| {
+            // A rebuild may have begun since the caller caught up, and a part must not pass for all.
+            let position = database::position(&connection)?.unwrap_or_default();
+            if position.mark.sequence < reached { Err(Error::Indexing) } else { read(&connection) }
+        });
         result.map_err(|error| if self.notice(&error) { Error::Indexing } else { error })
     }
 

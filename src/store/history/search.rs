@@ -24,6 +24,8 @@ pub struct Search {
     pub filter: Filter,
     /// Whether a hit is a whole message rather than a delivery.
     pub messages: bool,
+    /// Whether the copy that a replay made counts as a message. It can outlive its original.
+    pub copies: bool,
     pub oldest_first: bool,
     /// The `next` of the page before.
     pub after: Option<DeliveryId>,
@@ -98,7 +100,10 @@ impl Search {
         let mut matching = row.deliveries.iter().filter(|to| filter.admits_delivery(row, to));
         let mut ids: Vec<_> = if self.messages {
             let wanted = !filter.asks_about_deliveries() || matching.next().is_some();
-            (wanted && row.replay_of.is_none()).then(|| id(DestinationId(0))).into_iter().collect()
+            (wanted && (self.copies || row.replay_of.is_none()))
+                .then(|| id(DestinationId(0)))
+                .into_iter()
+                .collect()
         } else {
             matching.map(|delivery| id(delivery.destination)).collect()
         };
@@ -158,7 +163,11 @@ impl<'a> Candidates<'a> {
         let mut candidates = Self { db, oldest_first: search.oldest_first, low, high, heads };
 
         let (condition, values) = search.filter.facets();
-        let level = if search.messages { "NOT is_replay" } else { "destination IS NOT NULL" };
+        let level = match (search.messages, search.copies) {
+            (true, true) => "1",
+            (true, false) => "NOT is_replay",
+            (false, _) => "destination IS NOT NULL",
+        };
         let sql =
             format!("SELECT id FROM facets WHERE {condition} AND {level} LIMIT {MOST_FACETS}");
         let mut statement = db.prepare(&sql)?;

@@ -1,9 +1,11 @@
 //! Erasure: log the intent, overwrite every copy, log the end. A start finishes an open one.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 
 use super::{Desk, Operator};
-use crate::model::{DeliveryId, Erasure, MessageId, Record};
+use crate::model::{DeliveryId, Erasure, Location, MessageId, Record};
 use crate::policy::Lane;
 use crate::store::{Error, MessageRow, codec};
 
@@ -11,7 +13,11 @@ impl Operator {
     /// Cancels the messages' deliveries and erases their bytes, those of their replays too.
     pub fn erase(&self, desk: &mut impl Desk, messages: &[MessageId]) -> Result<(), Error> {
         let _copying = self.copying.lock();
-        self.finish_erasure(desk)?;
+        match self.finish_erasure(desk) {
+            // That is about other messages, and has been logged.
+            Err(Error::Unerased) => {}
+            finished => finished?,
+        }
         let rows = self.with_replays(desk, messages)?;
         let deliveries = rows.iter().flat_map(|row| {
             row.deliveries
@@ -36,7 +42,9 @@ impl Operator {
         messages: &[MessageId],
     ) -> Result<Vec<MessageRow>, Error> {
         self.catch_up(desk)?;
-        let mut rows = self.history.messages(messages.iter().copied())?;
+        let named = self.history.messages(messages.iter().copied())?;
+        let originals: BTreeSet<_> = named.iter().map(MessageRow::original).collect();
+        let mut rows = self.history.messages(originals)?;
         let replays: Vec<_> = rows.iter().flat_map(|row| row.replays.iter().copied()).collect();
         rows.extend(self.history.messages(replays)?);
         Ok(rows)
@@ -53,23 +61,44 @@ impl Operator {
 
     fn finish_erasure(&self, desk: &mut impl Desk) -> Result<(), Error> {
         let Some(erasure) = desk.state(|state| state.erasing.clone()) else { return Ok(()) };
-        overwrite(&*self.disk, &self.log, &erasure)?;
-        desk.append(vec![(Record::Erased, Bytes::new())])
+        let missed = overwrite(&*self.disk, &self.log, &erasure)?;
+        // It ends even so: trying again cannot help, and it would block every later erasure.
+        desk.append(vec![(Record::Erased, Bytes::new())])?;
+        for message in &missed {
+            tracing::error!("erasing {message}: {}", Error::Unerased);
+        }
+        if missed.is_empty() { Ok(()) } else { Err(Error::Unerased) }
     }
 }
 
+/// Gives the messages with a blob whose frame is too damaged to be sure that it is theirs.
 pub(in crate::store) fn overwrite(
     disk: &dyn wal::Disk,
     log: &wal::Log,
     erasure: &Erasure,
-) -> Result<(), Error> {
-    let blobs =
-        erasure.blobs.iter().map(|&(message, blob)| (codec::blob_ref(blob), message.sequence()));
-    log.erase_blobs(&blobs.collect::<Vec<_>>())?;
+) -> Result<Vec<MessageId>, Error> {
+    let missed = overwrite_blobs(log, &erasure.blobs)?;
     // The remains of a torn write may be those of a copy.
     let failed = Error::files("remove the remains of a torn write");
     for name in disk.list().map_err(&failed)?.iter().filter(|name| name.ends_with(".torn")) {
         disk.remove(name).map_err(&failed)?;
     }
-    disk.sync().map_err(failed)
+    disk.sync().map_err(failed)?;
+    Ok(missed)
+}
+
+/// One bad frame stops a whole call, so halving finds the bad ones and erases the rest.
+fn overwrite_blobs(
+    log: &wal::Log,
+    blobs: &[(MessageId, Location)],
+) -> Result<Vec<MessageId>, Error> {
+    let seeded = blobs.iter().map(|&(message, blob)| (codec::blob_ref(blob), message.sequence()));
+    match (log.erase_blobs(&seeded.collect::<Vec<_>>()), blobs) {
+        (Err(wal::Error::BadBlob), &[(message, _)]) => Ok(vec![message]),
+        (Err(wal::Error::BadBlob), _) => {
+            let (left, right) = blobs.split_at(blobs.len() / 2);
+            Ok([overwrite_blobs(log, left)?, overwrite_blobs(log, right)?].concat())
+        }
+        (erased, _) => Ok(erased.map(|()| Vec::new())?),
+    }
 }

@@ -106,6 +106,7 @@ impl Job {
         Search {
             filter: self.filter.clone(),
             messages,
+            copies: self.action == Action::Erase,
             oldest_first: true,
             after: self.cursor,
             limit,

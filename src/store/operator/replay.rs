@@ -30,7 +30,8 @@ impl Operator {
     ) -> Result<Option<Bytes>, Error> {
         match self.log.read_blob(codec::blob_ref(location), message.sequence()) {
             Err(error @ wal::Error::Io { .. }) => Err(error.into()),
-            read => Ok(read.ok()),
+            // Clean-up and repair leave an empty blob in the place of one that they could not read.
+            read => Ok(read.ok().filter(|blob| !blob.is_empty())),
         }
     }
 

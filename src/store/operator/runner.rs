@@ -95,7 +95,7 @@ impl Operator {
         }
         job.cursor = page.next.or(job.claimed);
         job.claimed = None;
-        if page.next.is_none() && job.canaries.is_empty() {
+        if page.next.is_none() && job.canaries.is_empty() && job.state == JobState::Running {
             job.state = JobState::Done;
         }
         save(desk, &job)?;
@@ -126,7 +126,12 @@ impl Operator {
             Action::Redrive => drop(desk.steer(Lane::redrive, &deliveries)?),
             Action::Discard => drop(desk.steer(Lane::discard, &deliveries)?),
             Action::Cancel => drop(desk.steer(Lane::cancel, &deliveries)?),
-            Action::Erase => self.erase(desk, &messages)?,
+            Action::Erase => match self.erase(desk, &messages) {
+                Err(error @ Error::Unerased) => {
+                    (job.state, job.reason) = (JobState::Halted, Some(error.to_string()));
+                }
+                erased => erased?,
+            },
             Action::Replay => {
                 let receipts = self.replay(desk, &messages, job.to, Some(job.number))?;
                 for receipt in receipts.iter().filter(|_| job.canary > 0) {

@@ -12,7 +12,7 @@ use wal::Disk;
 
 use super::salvage::{Salvaged, salvage};
 use super::source::{Item, Source, copy_file};
-use crate::model::{Accepted, DeliveryId, Location, MessageId, Record};
+use crate::model::{Accepted, DeliveryId, Erasure, Location, MessageId, Record};
 use crate::policy::Entry;
 use crate::store::{Keys, Payload, Settings, Snapshot, checkpoint, codec, keys};
 
@@ -21,7 +21,9 @@ const BATCH_BYTES: u64 = 4 << 20;
 /// Gives what is lost, a line each.
 pub fn rebuild(source: &Source, to: Arc<dyn Disk>, settings: Settings) -> Result<Vec<String>> {
     let mut salvaged = salvage(source)?;
-    let snapshot = std::mem::take(&mut salvaged.snapshot);
+    let mut snapshot = std::mem::take(&mut salvaged.snapshot);
+    // An open erasure is finished by leaving its messages' blobs behind.
+    let erasing = snapshot.state.erasing.take().map(|open| open.messages).unwrap_or_default();
     let newest = source.log.segments().last().map_or(0, |newest| newest.number);
     let old = newest.max(snapshot.state.mark.segment);
     ensure!(old < u32::MAX / 2, "segment {old} is no part of a log; move its file away");
@@ -32,13 +34,15 @@ pub fn rebuild(source: &Source, to: Arc<dyn Disk>, settings: Settings) -> Result
         batch_bytes: BATCH_BYTES.min(settings.segment_size / 4),
         records: Vec::new(),
         follows_empty_copies: false,
+        erasing: erasing.iter().copied().collect(),
         snapshot,
     };
     let stamp = fresh.snapshot.state.stamp;
     source.walk("copying", |item| match item {
-        Item::Damage(_) | Item::Record(_, Record::Released { .. }) => Ok(()),
+        Item::Damage(_) | Item::Record(_, Record::Released { .. } | Record::Erased) => Ok(()),
+        Item::Record(_, Record::Erasing(erasure)) => fresh.note_erased(erasure.messages),
         Item::Record(_, mut record) => {
-            let blob = record.blob_mut().map(|(message, at)| source.blob(message, *at));
+            let blob = record.blob_mut().map(|(message, at)| fresh.blob(source, message, *at));
             let blob = blob.transpose()?;
             if let (Some(None), Some((message, _))) = (&blob, record.blob_mut()) {
                 salvaged.losses.push(format!("a blob of {message} is damaged"));
@@ -46,6 +50,12 @@ pub fn rebuild(source: &Source, to: Arc<dyn Disk>, settings: Settings) -> Result
             fresh.push(record, blob.flatten().unwrap_or_default())
         }
     })?;
+    if !erasing.is_empty() {
+        salvaged
+            .losses
+            .push("an erasure was under way: the original files may hold its bytes".into());
+        fresh.note_erased(erasing)?;
+    }
     fresh.push(Record::Stamp(stamp), Bytes::new())?;
     fresh.write()?;
     let lost = fresh.carry_the_rest(source, old, &mut salvaged.losses)?;
@@ -69,10 +79,25 @@ struct Fresh {
     records: Vec<Record>,
     /// Not until every whole copy of a message has had its turn.
     follows_empty_copies: bool,
+    erasing: BTreeSet<MessageId>,
     snapshot: Snapshot,
 }
 
 impl Fresh {
+    fn blob(&self, source: &Source, message: MessageId, at: Location) -> Result<Option<Bytes>> {
+        if self.erasing.contains(&message) {
+            Ok(Some(Bytes::new()))
+        } else {
+            source.blob(message, at)
+        }
+    }
+
+    /// Only for the index: an erasure's places mean nothing in this log.
+    fn note_erased(&mut self, messages: Vec<MessageId>) -> Result<()> {
+        self.push(Record::Erasing(Erasure { messages, blobs: Vec::new() }), Bytes::new())?;
+        self.push(Record::Erased, Bytes::new())
+    }
+
     fn push(&mut self, mut record: Record, blob: Bytes) -> Result<()> {
         if self.batch.size() >= self.batch_bytes {
             self.write()?;
@@ -128,10 +153,10 @@ impl Fresh {
         self.follows_empty_copies = true;
         let mut lost = BTreeSet::new();
         for (message, mut copy) in rest {
-            let blob = source.blob(message, copy.blob)?.unwrap_or_default();
+            let blob = self.blob(source, message, copy.blob)?.unwrap_or_default();
             if let Some(Payload { head, .. }) = Payload::decode(&blob) {
-                copy.source = head.source.into();
-                (copy.kind, copy.tenant) = (head.kind.map(Into::into), head.tenant.map(Into::into));
+                let Accepted { source, kind, tenant, replay_of, .. } = head.labels();
+                copy = Accepted { source, kind, tenant, replay_of, ..copy };
             } else {
                 lost.insert(message);
                 for &destination in &copy.destinations {

@@ -15,7 +15,7 @@ use wal::Disk;
 use super::rebuild::rebuild;
 use super::source::{Source, is_store_file};
 use super::verify::verify;
-use crate::store::{Settings, keys};
+use crate::store::{Settings, history, keys};
 
 /// The new store, until all originals are out of its way.
 const DRAFT: &str = "repair.tmp";
@@ -70,7 +70,10 @@ fn swap(directory: &Path) -> io::Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(&originals)?;
     sync(directory)?;
     if draft.exists() {
-        move_files(directory, &originals, |name| is_store_file(name) || keys::is_key_file(name))?;
+        // The index goes too, as it points into the old log.
+        move_files(directory, &originals, |name| {
+            is_store_file(name) || keys::is_key_file(name) || name.starts_with(history::FILE)
+        })?;
         fs::rename(&draft, &ready)?;
         sync(directory)?;
     }

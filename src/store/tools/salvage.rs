@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::source::{Item, Source, wall};
-use crate::model::{Accepted, Change, DeliveryId, MessageId, Next, Record, Transition};
+use crate::model::{Accepted, Change, DeliveryId, MessageId, Record, Status, Transition};
 use crate::policy::{Entry, Lane};
 use crate::store::{Snapshot, checkpoint};
 
@@ -167,7 +167,8 @@ impl Salvaged {
             let Some(&entry) = apart.entry(moved.id) else { continue };
             lane.posture.tenant = moved.tenant;
             if apart.dead.is_empty() { &mut lane.pending } else { &mut lane.dead }.insert(entry);
-            state.totals.accepted += u64::from(counted.replace(moved.id) != Some(moved.id));
+            let is_new = counted.replace(moved.id) != Some(moved.id);
+            state.totals.accepted += u64::from(is_new && moved.replay_of.is_none());
             state.last_message = state.last_message.max(moved.id);
         }
         for delivery in &self.strays {
@@ -189,25 +190,20 @@ impl Salvaged {
 }
 
 fn delivery_of(change: &Change) -> Option<DeliveryId> {
-    let message = match change.transition {
-        Transition::Attempted(ref attempt) => attempt.message,
-        Transition::Abandoned { message, .. }
-        | Transition::Redriven { message }
-        | Transition::Discarded { message } => message,
-        _ => return None,
-    };
+    let (message, ..) = change.transition.effect()?;
     Some(DeliveryId { message, destination: change.destination })
 }
 
 fn is_final(transition: &Transition) -> bool {
-    matches!(transition, Transition::Discarded { .. })
-        || matches!(transition, Transition::Attempted(attempt) if attempt.next == Next::Completed)
+    matches!(transition.effect(), Some((_, Status::Completed | Status::Cancelled, _)))
 }
 
 /// Makes up for a lost failure or redrive, without which the change would not apply.
 fn bridge(lane: &mut Lane, message: MessageId, change: &Change) {
     match change.transition {
-        Transition::Attempted(_) => lane.apply(change.at, &Transition::Redriven { message }),
+        Transition::Attempted(_) | Transition::Cancelled { .. } | Transition::Hastened { .. } => {
+            lane.apply(change.at, &Transition::Redriven { message });
+        }
         Transition::Discarded { .. } => drop(lane.pending.remove(message)),
         _ => {}
     }

@@ -66,6 +66,13 @@ impl Launch {
         segments
     }
 
+    /// Whether any file of the data directory holds the text.
+    pub fn is_on_disk(&self, text: &str) -> bool {
+        let files = fs::read_dir(self.path("data")).unwrap();
+        let mut contents = files.filter_map(|file| fs::read(file.unwrap().path()).ok());
+        contents.any(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+    }
+
     pub fn spawn(&self) -> Process {
         let words = [&self.wrapper[..], &[env!("CARGO_BIN_EXE_hookwal")], &self.args].concat();
         let mut child = Command::new(words[0])

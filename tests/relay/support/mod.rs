@@ -1,5 +1,6 @@
 mod client;
 mod config;
+mod history;
 mod launch;
 mod receiver;
 mod relay;
@@ -12,6 +13,7 @@ pub use std::time::{Duration, Instant};
 
 pub use client::*;
 pub use config::*;
+pub use history::*;
 pub use launch::*;
 pub use receiver::*;
 pub use relay::*;
