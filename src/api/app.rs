@@ -1,19 +1,23 @@
 //! What requests share, and the fork between the entrances and all other routes.
 
+use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use axum::response::{IntoResponse, Response};
-use http::Request;
+use http::header::CONTENT_TYPE;
+use http::{Method, Request};
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
 use super::body::BodyReader;
-use super::{Access, entrances};
+use super::throttle::Throttle;
+use super::{Access, Role, entrances, forwarding};
 use crate::config::Server;
 use crate::ingest::{Code, Rejection};
 use crate::observe::Metrics;
+use crate::policy::Rate;
 use crate::relay::Relay;
 
 pub struct App {
@@ -23,6 +27,7 @@ pub struct App {
     pub(super) access: Access,
     pub(super) server: Server,
     pub(super) bodies: BodyReader,
+    pub(super) throttle: Throttle,
     pub(super) metrics: Arc<Metrics>,
     pub(super) started: Instant,
 }
@@ -36,6 +41,7 @@ impl App {
             relay: OnceLock::new(),
             stopping: CancellationToken::new(),
             bodies: BodyReader::new(&server),
+            throttle: Throttle::new(),
             started: Instant::now(),
             access,
             server,
@@ -43,30 +49,66 @@ impl App {
         })
     }
 
+    /// What senders have sent so far counts against the new rate.
+    pub fn set_sender_rate(&self, rate: Option<Rate>) {
+        self.throttle.set_sender_rate(rate);
+    }
+
     pub(super) fn relay(&self) -> Result<&Arc<Relay>, Rejection> {
         let replaying = || Code::UNAVAILABLE.because("the relay is replaying its log; try again");
         self.relay.get().ok_or_else(replaying)
+    }
+
+    pub(super) async fn render_metrics(&self, relay: &Relay) -> Response {
+        relay.refresh_metrics().await;
+        let format = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+        (format, self.metrics.render()).into_response()
+    }
+
+    async fn answer_scraper(&self, method: &Method, path: &str) -> Result<Response, Rejection> {
+        match (method, path) {
+            (&Method::GET | &Method::HEAD, "/metrics") => {
+                Ok(self.render_metrics(self.relay()?).await)
+            }
+            _ => Err(Code::NOT_FOUND.because("this listener serves only GET /metrics")),
+        }
     }
 
     /// The entrances bypass the router, which costs a microsecond or two for each request.
     pub(super) async fn answer(
         &self,
         router: &axum::Router,
+        role: Role,
+        peer: IpAddr,
         request: Request<Incoming>,
     ) -> Response {
         if let Err(rejection) = self.access.screen(request.headers()) {
             return rejection.into_response();
         }
         let path = request.uri().path();
+        match role {
+            Role::Metrics => {
+                return Box::pin(self.answer_scraper(request.method(), path)).await.into_response();
+            }
+            Role::Ingest if !(path.starts_with("/in/") || matches!(path, "/health" | "/ready")) => {
+                let only = "this listener serves only /in/SOURCE, /health and /ready";
+                return Code::NOT_FOUND.because(only).into_response();
+            }
+            Role::Main | Role::Ingest => {}
+        }
         if !(path == "/relay" || path.starts_with("/in/")) {
             let Ok(response) = Box::pin(router.clone().call(request)).await;
             return response;
         }
         let started = Instant::now();
-        let (request, body) = request.into_parts();
+        let (mut request, body) = request.into_parts();
         let entered = match request.uri.path() {
             "/relay" => entrances::send_message(self, request, body).await,
-            _ => entrances::receive_webhook(self, request, body).await,
+            _ => {
+                let proxies = &self.server.trusted_proxies;
+                let client = forwarding::identify(peer, proxies, &mut request.headers);
+                entrances::receive_webhook(self, client, request, body).await
+            }
         };
         match entered {
             Ok(response) => {

@@ -1,5 +1,6 @@
 //! `POST /relay` and `POST /in/SOURCE`.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::response::Response;
@@ -34,6 +35,7 @@ enum OneOrMany<T> {
     responses((status = 200, description = "Stored", headers(("hookwal-message-id" = String)))))]
 pub async fn receive_webhook(
     app: &App,
+    client: IpAddr,
     request: Parts,
     body: Incoming,
 ) -> Result<Response, Rejection> {
@@ -42,12 +44,16 @@ pub async fn receive_webhook(
     let name = request.uri.path().trim_start_matches("/in/").trim_end_matches('/');
     let source = relay.intake().catalog.source(name).cloned();
     let source = source.ok_or_else(|| Code::NOT_FOUND.because("there is no such source"))?;
+    let (name, rate) = (source.name.clone(), source.rate);
+    app.throttle.admit_address(&name, client)?;
     ingest::screen(&source, &request)?;
     let (body, room) = app.bodies.read(body).await?;
     let draft = prepare(relay, request, body, move |intake, request, body| {
         ingest::from_source(intake, &source, request, body)
     });
-    let receipts = relay.accept(smallvec![draft.await?], Some(room)).await?;
+    let draft = draft.await?;
+    app.throttle.admit_verified(&name, rate, client)?;
+    let receipts = relay.accept(smallvec![draft], Some(room)).await?;
     let mut response = Response::default();
     let id = HeaderValue::from_bytes(receipts[0].message.text().as_bytes());
     response.headers_mut().insert(MESSAGE_ID, id.expect("an id is ASCII"));
@@ -63,7 +69,7 @@ pub async fn send_message(
     request: Parts,
     body: Incoming,
 ) -> Result<Response, Rejection> {
-    app.access.authorize(&request.headers)?;
+    let sender = app.access.authorize(&request.headers)?;
     require_post(&request)?;
     let relay = app.relay()?;
     let (body, room) = app.bodies.read(body).await?;
@@ -71,6 +77,7 @@ pub async fn send_message(
         ingest::from_envelopes(intake, &request.headers, body)
     });
     let Enveloped { drafts, is_array } = enveloped.await?;
+    app.throttle.admit_envelopes(sender, drafts.len())?;
     let receipts = relay.accept(drafts, Some(room)).await.map_err(|refusal| match refusal {
         Refusal::KeyReused(index) if is_array => Rejection::from(refusal).at(index),
         _ => refusal.into(),

@@ -4,15 +4,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use futures_util::future::maybe_done;
-use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::place::Place;
 use super::{admin_token, descriptors};
-use crate::api::{self, Access, App};
+use crate::api::{self, Access, App, Port, Role};
 use crate::config::parse_listen;
 use crate::observe::Metrics;
 use crate::relay::{Relay, Setup};
@@ -20,7 +19,6 @@ use crate::store::Storage;
 
 /// Connections wait this long for the replay. After that they are served, if only with 503.
 const SHORT_REPLAY: Duration = Duration::from_secs(1);
-const BACKLOG: u32 = 4096;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,10 +44,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
 async fn serve(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
     let (config, data_dir) = place.load()?;
     let address = listen.unwrap_or(config.server.listen);
-    ensure!(
-        !place.demo || address.ip().is_loopback(),
-        "--demo has no token, so it listens only on loopback, not on {address}"
-    );
+    let side_addresses = [config.server.ingest_listen, config.server.metrics_listen];
+    for address in side_addresses.into_iter().flatten().chain([address]) {
+        ensure!(
+            !place.demo || address.ip().is_loopback(),
+            "--demo has no token, so it listens only on loopback, not on {address}"
+        );
+    }
     let stop = stop_signal()?;
     let sockets = descriptors::share_out(config.server.max_connections);
     let storage = Storage::lock(&data_dir)?;
@@ -57,12 +58,10 @@ async fn serve(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
         true => Access::Demo,
         false => Access::Token(admin_token::load_or_make(&data_dir)?),
     };
-    let listener = bind(address).with_context(|| {
-        format!("cannot listen on {address}; choose another address with --listen")
-    })?;
-    let address = listener.local_addr()?;
+    let ports = Port::bind_all(address, &config.server)?;
     let metrics = Arc::new(Metrics::default());
     let app = App::new(config.server.clone(), access, metrics.clone());
+    app.set_sender_rate(config.server.sender_rate);
 
     let booting = async {
         let setup = Setup { config, storage, metrics, sockets: sockets.outbound };
@@ -72,9 +71,9 @@ async fn serve(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
     let mut booting = std::pin::pin!(maybe_done(booting));
     let _ = tokio::time::timeout(SHORT_REPLAY, &mut booting).await;
     if !matches!(booting.as_mut().output_mut(), Some(Err(_))) {
-        announce(address, place.demo);
+        ports.iter().for_each(|port| announce(port, place.demo));
     }
-    let serving = tokio::spawn(api::serve(listener, app.clone(), sockets.inbound));
+    let serving = tokio::spawn(api::serve(ports, app.clone(), sockets.inbound));
     let mut stop = std::pin::pin!(stop);
     tokio::select! {
         biased;
@@ -91,13 +90,6 @@ async fn serve(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
     Ok(served?)
 }
 
-fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
-
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     // Once it has a handler, a limit on file size is an error of the write, like a full disk.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
@@ -111,12 +103,16 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-fn announce(address: SocketAddr, demo: bool) {
-    tracing::info!("listening on http://{address}");
-    if demo {
-        let envelope = format!(
-            r#"{{"url": "http://{address}/test-destination", "body": {{"hello": "world"}}}}"#
-        );
-        tracing::info!("send a webhook:\n\n  curl http://{address}/relay -d '{envelope}'\n");
+fn announce(port: &Port, demo: bool) {
+    let url = port.url();
+    match port.role {
+        Role::Main => tracing::info!("listening on {url}"),
+        Role::Ingest => tracing::info!("taking webhooks at {url}"),
+        Role::Metrics => tracing::info!("serving metrics at {url}"),
+    }
+    if demo && port.role == Role::Main {
+        let envelope =
+            format!(r#"{{"url": "{url}/test-destination", "body": {{"hello": "world"}}}}"#);
+        tracing::info!("send a webhook:\n\n  curl {url}/relay -d '{envelope}'\n");
     }
 }

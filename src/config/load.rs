@@ -111,7 +111,7 @@ fn compile(spec: FileSpec, directory: &Path, demo: bool) -> Result<Config, Inval
         egress_allow.extend(LOOPBACK);
     }
     Ok(Config {
-        server: spec.server.compile().map_err(within("server"))?,
+        server: spec.server.compile(directory).map_err(within("server"))?,
         storage: spec.storage.compile(directory).map_err(within("storage"))?,
         egress_allow,
         attempt_log: spec.log.compile().map_err(within("log"))?,

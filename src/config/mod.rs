@@ -22,6 +22,6 @@ pub use catalog::Catalog;
 pub use destination::Destination;
 pub use header::{is_reserved_header, parse_header};
 pub use load::Config;
-pub use settings::{AttemptLog, Server, Storage};
+pub use settings::{AttemptLog, Server, Storage, TlsFiles};
 pub use source::Source;
 pub use value::{parse_duration, parse_listen, parse_rate, parse_url};

@@ -5,10 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::{ByteSize, MIB};
+use ipnet::IpNet;
 
-use super::error::{Invalid, field};
-use super::spec::{LogSpec, ServerSpec, StorageSpec};
-use super::value::{choice, number, parse_duration, parse_listen, period, size, timeout};
+use super::error::{Invalid, field, list};
+use super::spec::{LogSpec, ServerSpec, StorageSpec, TlsSpec};
+use super::value::{
+    choice, network, number, parse_duration, parse_listen, parse_rate, period, size, timeout,
+};
+use crate::policy::Rate;
 
 #[derive(Clone, Debug)]
 pub struct Server {
@@ -19,10 +23,22 @@ pub struct Server {
     pub body_timeout: Duration,
     pub idle_timeout: Duration,
     pub max_connections: usize,
+    pub ingest_listen: Option<SocketAddr>,
+    pub metrics_listen: Option<SocketAddr>,
+    pub tls: Option<TlsFiles>,
+    pub trusted_proxies: Vec<IpNet>,
+    pub sender_rate: Option<Rate>,
+}
+
+/// Already joined to the file's directory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
 }
 
 impl ServerSpec {
-    pub fn compile(self) -> Result<Server, Invalid> {
+    pub fn compile(self, directory: &Path) -> Result<Server, Invalid> {
         let seconds = |key, value, default| {
             Ok(field(key, value, timeout)?.unwrap_or(Duration::from_secs(default)))
         };
@@ -37,7 +53,28 @@ impl ServerSpec {
             idle_timeout: seconds("idle_timeout", self.idle_timeout, 75)?,
             max_connections: field("max_connections", self.max_connections, connections)?
                 .unwrap_or(10_000),
+            ingest_listen: field("ingest_listen", self.ingest_listen, parse_listen)?,
+            metrics_listen: field("metrics_listen", self.metrics_listen, parse_listen)?,
+            tls: self
+                .tls
+                .map(|tls| tls.compile(directory))
+                .transpose()
+                .map_err(|e| e.within("tls"))?,
+            trusted_proxies: list("trusted_proxies", self.trusted_proxies, network)?
+                .unwrap_or_default(),
+            sender_rate: field("sender_rate", self.sender_rate, parse_rate)?,
         })
+    }
+}
+
+impl TlsSpec {
+    fn compile(self, directory: &Path) -> Result<TlsFiles, Invalid> {
+        // Errors name the path, so a key pasted in its place must stop here.
+        let path = |key, text: String| match text.is_empty() || text.contains("-----BEGIN") {
+            true => Err(Invalid::new(key, "expected the path of a PEM file")),
+            false => Ok(directory.join(text)),
+        };
+        Ok(TlsFiles { cert: path("cert", self.cert)?, key: path("key", self.key)? })
     }
 }
 

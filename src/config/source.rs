@@ -5,6 +5,7 @@ use smol_str::SmolStr;
 use super::error::{Invalid, field, list};
 use super::spec::SourceSpec;
 use super::value::{self, choice};
+use crate::policy::Rate;
 use crate::signature::{Token, Verifier};
 
 /// The source of what `POST /relay` takes.
@@ -14,6 +15,7 @@ pub const BUILT_IN: [&str; 2] = [API, "hookwal"];
 #[derive(Debug)]
 pub struct Source {
     pub name: SmolStr,
+    pub rate: Option<Rate>,
     pub verifier: Verifier,
 }
 
@@ -46,7 +48,7 @@ impl SourceSpec {
                 return Err(Invalid::new("secrets", "needs `secrets`, a list of at least one"));
             }
         };
-        Ok(Source { name, verifier })
+        Ok(Source { name, rate: field("rate", self.rate, value::parse_rate)?, verifier })
     }
 }
 

@@ -30,6 +30,18 @@ pub struct ServerSpec {
     pub body_timeout: Option<Scalar>,
     pub idle_timeout: Option<Scalar>,
     pub max_connections: Option<Scalar>,
+    pub ingest_listen: Option<Scalar>,
+    pub metrics_listen: Option<Scalar>,
+    pub tls: Option<TlsSpec>,
+    pub trusted_proxies: Option<Vec<String>>,
+    pub sender_rate: Option<Scalar>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `cert` and `key`")]
+pub struct TlsSpec {
+    pub cert: String,
+    pub key: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,6 +75,7 @@ pub struct RelaySpec {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct SourceSpec {
+    pub rate: Option<Scalar>,
     pub verify: Option<String>,
     pub secrets: Option<Vec<String>>,
 }

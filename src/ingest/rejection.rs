@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use http::StatusCode;
 
 use crate::store::{self, Refusal};
@@ -7,6 +9,8 @@ use crate::store::{self, Refusal};
 pub struct Rejection {
     pub code: Code,
     pub message: String,
+    /// In whole seconds, where the wait is known.
+    pub retry_after: Option<Duration>,
 }
 
 /// The machine-readable side of a rejection.
@@ -26,6 +30,7 @@ impl Code {
     pub const BLOCKED: Code = Code(StatusCode::UNPROCESSABLE_ENTITY, "blocked_address");
     pub const KEY_REUSED: Code = Code(StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused");
     pub const WRONG_TENANT: Code = Code(StatusCode::UNPROCESSABLE_ENTITY, "wrong_tenant");
+    pub const RATE_LIMITED: Code = Code(StatusCode::TOO_MANY_REQUESTS, "rate_limited");
     pub const OVERLOADED: Code = Code(StatusCode::SERVICE_UNAVAILABLE, "overloaded");
     pub const FULL: Code = Code(StatusCode::SERVICE_UNAVAILABLE, "storage_full");
     pub const UNAVAILABLE: Code = Code(StatusCode::SERVICE_UNAVAILABLE, "unavailable");
@@ -42,13 +47,14 @@ impl Code {
         Self::BLOCKED,
         Self::KEY_REUSED,
         Self::WRONG_TENANT,
+        Self::RATE_LIMITED,
         Self::OVERLOADED,
         Self::FULL,
         Self::UNAVAILABLE,
     ];
 
     pub fn because(self, message: impl Into<String>) -> Rejection {
-        Rejection { code: self, message: message.into() }
+        Rejection { code: self, message: message.into(), retry_after: None }
     }
 }
 

@@ -7,6 +7,7 @@ mod queue;
 mod rate;
 mod rules;
 mod sending;
+mod sliding_window;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -19,4 +20,5 @@ pub use queue::Queue;
 pub use rate::Rate;
 pub use rules::{Backoff, CircuitRules, Retry, Rules, StatusSet};
 pub use sending::{Answer, Lease, WaitingFor};
+pub use sliding_window::{Excess, SlidingWindow};
 pub use window::Standing;

@@ -1,15 +1,23 @@
 //! Accepts connections, and closes those that take too long. One sweep watches them all, so a
 //! request costs no timer.
 
+mod activity;
 mod connection;
+mod port;
+mod tls;
 
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
+use tokio::net::TcpStream;
 use tokio::task::{AbortHandle, Id, JoinSet};
 
-use self::connection::{Activity, Phase};
+use self::activity::{Activity, Phase};
+use self::connection::Connection;
+pub use self::port::{Port, Role};
 use super::{App, routes};
 
 const SWEEP: Duration = Duration::from_millis(250);
@@ -19,6 +27,7 @@ const CROWDED_PATIENCE: Duration = Duration::from_millis(500);
 const GRACE: Duration = Duration::from_secs(5);
 
 struct Open {
+    role: Role,
     activity: Arc<Activity>,
     task: AbortHandle,
     quiet_for: Duration,
@@ -28,56 +37,97 @@ struct Open {
 struct Connections {
     tasks: JoinSet<()>,
     open: foldhash::HashMap<Id, Open>,
+    open_by_role: [usize; 3],
 }
 
 /// Serves until the app stops, then lets the requests under way finish.
-pub async fn serve(listener: TcpListener, app: Arc<App>, max_connections: usize) {
+pub async fn serve(mut ports: Vec<Port>, app: Arc<App>, max_connections: usize) {
     let router = Arc::new(routes::router(app.clone()));
     let mut connections = Connections::default();
     let mut sweeps = tokio::time::interval(SWEEP);
     sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut out_of_sockets = false;
     loop {
-        let crowded = out_of_sockets || connections.open.len() >= max_connections;
+        let (full, held) = (connections.open.len() >= max_connections, connections.open_by_role);
+        let is_crowded = move |role: Role| {
+            out_of_sockets || full || held[role as usize] >= role.share_of(max_connections)
+        };
+        // Each port is asked first in turn, so that a busy one cannot starve the others.
+        ports.rotate_left(1);
         tokio::select! {
             () = app.stopping.cancelled() => break,
             () = connections.reap(), if !connections.open.is_empty() => {}
             _ = sweeps.tick() => {
                 out_of_sockets = false;
-                connections.sweep(|phase| match phase {
+                connections.sweep(|role, phase| match phase {
                     Phase::Busy => Duration::MAX,
-                    _ if crowded => CROWDED_PATIENCE,
+                    _ if is_crowded(role) => CROWDED_PATIENCE,
                     Phase::Head => app.server.header_timeout,
                     Phase::Idle => app.server.idle_timeout,
                 });
             }
-            accepted = listener.accept(), if !crowded => match accepted {
-                Ok((socket, _)) => {
-                    let activity = Arc::new(Activity::default());
-                    let serving = connection::serve(socket, activity.clone(), app.clone(), router.clone());
-                    let task = connections.tasks.spawn(serving);
-                    connections.open.insert(task.id(), Open { activity, task, quiet_for: Duration::ZERO });
+            (port, accepted) = accept(&ports, is_crowded) => match accepted {
+                Ok((socket, peer)) => {
+                    let connection = Connection {
+                        app: app.clone(),
+                        router: router.clone(),
+                        activity: Arc::default(),
+                        role: port.role,
+                        peer: peer.ip().to_canonical(),
+                    };
+                    connections.start(connection, socket, port);
                 }
-                Err(error) => out_of_sockets = error.kind() != std::io::ErrorKind::ConnectionAborted,
+                Err(error) => out_of_sockets = error.kind() != io::ErrorKind::ConnectionAborted,
             },
         }
     }
-    drop(listener);
+    drop(ports);
     let _ = tokio::time::timeout(GRACE, connections.drain()).await;
 }
 
+async fn accept(
+    ports: &[Port],
+    is_crowded: impl Fn(Role) -> bool,
+) -> (&Port, io::Result<(TcpStream, SocketAddr)>) {
+    std::future::poll_fn(move |cx| {
+        for port in ports.iter().filter(|port| !is_crowded(port.role)) {
+            if let Poll::Ready(accepted) = port.listener.poll_accept(cx) {
+                return Poll::Ready((port, accepted));
+            }
+        }
+        Poll::Pending
+    })
+    .await
+}
+
 impl Connections {
+    fn start(&mut self, connection: Connection, socket: TcpStream, port: &Port) {
+        // A socket that refuses this is broken, and the first read says so.
+        let _ = socket.set_nodelay(true);
+        let (role, activity) = (port.role, connection.activity.clone());
+        activity.enter(Phase::Head);
+        let task = match &port.tls {
+            Some(tls) => self.tasks.spawn(connection.serve_tls(socket, tls.clone())),
+            None => self.tasks.spawn(connection.serve(socket)),
+        };
+        self.open_by_role[role as usize] += 1;
+        self.open.insert(task.id(), Open { role, activity, task, quiet_for: Duration::ZERO });
+    }
+
     async fn reap(&mut self) {
-        if let Some(ended) = self.tasks.join_next_with_id().await {
-            self.open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+        if let Some(ended) = self.tasks.join_next_with_id().await
+            && let Some(open) =
+                self.open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id))
+        {
+            self.open_by_role[open.role as usize] -= 1;
         }
     }
 
-    fn sweep(&mut self, patience: impl Fn(Phase) -> Duration) {
+    fn sweep(&mut self, patience: impl Fn(Role, Phase) -> Duration) {
         for open in self.open.values_mut() {
             let (phase, moved) = open.activity.observe();
             open.quiet_for = if moved { Duration::ZERO } else { open.quiet_for + SWEEP };
-            if open.quiet_for >= patience(phase) {
+            if open.quiet_for >= patience(open.role, phase) {
                 open.task.abort();
             }
         }
@@ -85,7 +135,7 @@ impl Connections {
 
     async fn drain(&mut self) {
         while !self.open.is_empty() {
-            self.sweep(|phase| if phase == Phase::Busy { Duration::MAX } else { SWEEP });
+            self.sweep(|_, phase| if phase == Phase::Busy { Duration::MAX } else { SWEEP });
             let reaping = async {
                 while !self.open.is_empty() {
                     self.reap().await;

@@ -53,8 +53,7 @@ pub async fn metrics(
     Authorized(relay): Authorized,
     State(app): State<Arc<App>>,
 ) -> impl IntoResponse {
-    relay.refresh_metrics().await;
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.metrics.render())
+    app.render_metrics(&relay).await
 }
 
 /// Follow each change of a delivery
