@@ -1,8 +1,10 @@
 //! `POST /relay` and `POST /in/SOURCE`.
 
 use std::net::IpAddr;
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
 use http::request::Parts;
@@ -39,22 +41,34 @@ pub async fn receive_webhook(
     request: Parts,
     body: Incoming,
 ) -> Result<Response, Rejection> {
-    require_post(&request)?;
     let relay = app.relay()?;
     let name = request.uri.path().trim_start_matches("/in/").trim_end_matches('/');
     let source = relay.intake().catalog.source(name).cloned();
     let source = source.ok_or_else(|| Code::NOT_FOUND.because("there is no such source"))?;
-    let (name, rate) = (source.name.clone(), source.rate);
-    app.throttle.admit_address(&name, client)?;
-    ingest::screen(&source, &request)?;
+    if !source.verifier.takes(&request.method) {
+        require_post(&request)?;
+    }
+    app.throttle.admit_address(&source.name, client)?;
+    let public_url = app.server.public_url.clone();
+    if let Some(handshake) = ingest::screen(&source, &request, None, public_url.as_deref())? {
+        return Ok(handshake.map(Body::from));
+    }
     let (body, room) = app.bodies.read(body).await?;
-    let draft = prepare(relay, request, body, move |intake, request, body| {
-        ingest::from_source(intake, &source, request, body)
-    });
-    let draft = draft.await?;
-    app.throttle.admit_verified(&name, rate, client)?;
+    let sender = source.clone();
+    let prepared =
+        prepare(relay, request, body, move |intake, request, body| {
+            match ingest::screen(&sender, request, Some(body), public_url.as_deref())? {
+                Some(handshake) => Ok(Break(handshake)),
+                None => ingest::from_source(intake, &sender, request, body).map(Continue),
+            }
+        });
+    let draft = match prepared.await? {
+        Break(handshake) => return Ok(handshake.map(Body::from)),
+        Continue(draft) => draft,
+    };
+    app.throttle.admit_verified(&source.name, source.rate, client)?;
     let receipts = relay.accept(smallvec![draft], Some(room)).await?;
-    let mut response = Response::default();
+    let mut response = source.verifier.answer().map(Body::from);
     let id = HeaderValue::from_bytes(receipts[0].message.text().as_bytes());
     response.headers_mut().insert(MESSAGE_ID, id.expect("an id is ASCII"));
     Ok(response)

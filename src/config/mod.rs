@@ -17,6 +17,7 @@ mod spec;
 #[cfg(test)]
 mod tests;
 mod value;
+mod verification;
 
 pub use catalog::Catalog;
 pub use destination::Destination;

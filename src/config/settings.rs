@@ -2,15 +2,18 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::{ByteSize, MIB};
 use ipnet::IpNet;
+use url::Url;
 
 use super::error::{Invalid, field, list};
 use super::spec::{LogSpec, ServerSpec, StorageSpec, TlsSpec};
 use super::value::{
-    choice, network, number, parse_duration, parse_listen, parse_rate, period, size, timeout,
+    choice, network, number, parse_duration, parse_listen, parse_rate, parse_url, period, size,
+    timeout,
 };
 use crate::policy::Rate;
 
@@ -18,6 +21,8 @@ use crate::policy::Rate;
 pub struct Server {
     pub listen: SocketAddr,
     pub max_body: usize,
+    /// Where providers reach the relay.
+    pub public_url: Option<Arc<Url>>,
     pub header_timeout: Duration,
     /// The grace before a body must flow at 16 KiB a second.
     pub body_timeout: Duration,
@@ -48,6 +53,7 @@ impl ServerSpec {
             listen: field("listen", self.listen, parse_listen)?
                 .unwrap_or((Ipv4Addr::LOCALHOST, 3000).into()),
             max_body: field("max_body", self.max_body, body_size)?.unwrap_or(25 * MIB) as usize,
+            public_url: field("public_url", self.public_url, parse_url)?.map(Arc::new),
             header_timeout: seconds("header_timeout", self.header_timeout, 10)?,
             body_timeout: seconds("body_timeout", self.body_timeout, 10)?,
             idle_timeout: seconds("idle_timeout", self.idle_timeout, 75)?,
@@ -92,8 +98,7 @@ impl StorageSpec {
     pub fn compile(self, directory: &Path) -> Result<Storage, Invalid> {
         let day = Duration::from_secs(24 * 3600);
         let up_to = |min, max| move |text: &str| size(text, min..=max);
-        let max_size =
-            field("max_size", self.max_size, up_to(ByteSize::mib(1), ByteSize::pib(1)))?;
+        let max_size = field("max_size", self.max_size, up_to(ByteSize::mib(1), ByteSize::pib(1)))?;
         // Space comes back a segment at a time, so a small store needs small segments.
         let segment_size =
             field("segment_size", self.segment_size, up_to(ByteSize::kib(4), ByteSize::gib(1)))?

@@ -8,6 +8,8 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::verification::HmacSpec;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FileSpec {
@@ -26,6 +28,7 @@ pub struct FileSpec {
 pub struct ServerSpec {
     pub listen: Option<Scalar>,
     pub max_body: Option<Scalar>,
+    pub public_url: Option<String>,
     pub header_timeout: Option<Scalar>,
     pub body_timeout: Option<Scalar>,
     pub idle_timeout: Option<Scalar>,
@@ -77,6 +80,10 @@ pub struct RelaySpec {
 pub struct SourceSpec {
     pub rate: Option<Scalar>,
     pub verify: Option<String>,
+    pub tolerance: Option<Scalar>,
+    pub endpoint_id: Option<String>,
+    pub verify_token: Option<String>,
+    pub hmac: Option<HmacSpec>,
     pub secrets: Option<Vec<String>>,
 }
 

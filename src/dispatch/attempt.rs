@@ -82,6 +82,12 @@ fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) ->
     for (name, value) in payload.headers() {
         headers.append(HeaderName::from_bytes(name).ok()?, stored(value)?);
     }
+    // The receiver holds this against its own wall clock.
+    let timestamp =
+        HeaderValue::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+    if let Some(source) = route.context.catalog.source(payload.head.source) {
+        source.verifier.renew(&mut headers, payload.body, &timestamp);
+    }
     for (name, value) in &route.headers {
         headers.insert(name, value.clone());
     }
@@ -92,9 +98,6 @@ fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) ->
         payload.head.replay_of.unwrap_or(delivery.message).text().as_bytes(),
     )
     .ok()?;
-    // The receiver holds this against its own wall clock.
-    let timestamp =
-        HeaderValue::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
     if let Some(signature) = route.signer.sign(id.as_bytes(), timestamp.as_bytes(), payload.body) {
         headers.insert(SIGNATURE, signature);
     }

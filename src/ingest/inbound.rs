@@ -5,20 +5,10 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName};
 
 use super::message::{Message, correlation_id, label, names};
-use super::{Code, Intake, Rejection};
+use super::{Intake, Rejection};
 use crate::config::{Source, is_reserved_header};
 use crate::model::Fingerprint;
 use crate::store::{Draft, Head};
-
-/// What can be checked before the body is read, so that strangers take no memory.
-pub fn screen(source: &Source, request: &Parts) -> Result<(), Rejection> {
-    if !source.verifier.verify(&request.headers, request.uri.query(), &[]) {
-        return Err(Code::UNAUTHORIZED.because(
-            "this source needs its token, as `Authorization: Bearer`, `X-Hookwal-Token` or `?token=`",
-        ));
-    }
-    Ok(())
-}
 
 pub fn from_source(
     intake: Intake<'_>,
@@ -39,7 +29,9 @@ pub fn from_source(
         ..Head::default()
     };
     let destinations = intake.catalog.route(&source.name, None, None);
-    let passed_on = headers.iter().filter(|(name, _)| is_passed_on(name, headers));
+    let passed_on = headers
+        .iter()
+        .filter(|(name, _)| is_passed_on(name, headers) && !source.verifier.withholds(name));
     Ok(intake.draft(
         Message { head, body, destinations, not_before: None, fingerprint },
         passed_on.map(|(name, value)| (name.as_str(), value.as_bytes())),

@@ -5,9 +5,11 @@ mod inbound;
 mod json;
 mod message;
 mod rejection;
+mod screen;
 
 pub use envelope::{Envelope, Enveloped, from_envelopes};
-pub use inbound::{from_source, screen};
+pub use inbound::from_source;
 pub use json::parse_json;
 pub use message::Intake;
 pub use rejection::{Code, Rejection};
+pub use screen::screen;

@@ -1,12 +1,24 @@
 //! Signing what is sent and verifying what comes in. Pure: no I/O and no clock.
 
+mod call;
+mod handshake;
+mod provider;
+mod public_key;
+mod scheme;
 mod signer;
+mod standard;
+#[cfg(test)]
+mod tests;
 mod token;
+mod twilio;
 mod verifier;
 
+pub use call::{Answer, Call, Denial};
+pub use provider::Provider;
+pub use scheme::{Encoding, Scheme, Stamp};
 pub use signer::{ReadySigner, Signer, SigningKey};
 pub use token::{Token, bearer};
-pub use verifier::Verifier;
+pub use verifier::{BadSetup, Setup, Verifier};
 
 fn random_bytes() -> [u8; 32] {
     let mut bytes = [0; 32];

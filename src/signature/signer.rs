@@ -1,37 +1,52 @@
-//! Standard Webhooks `v1` signatures: HMAC-SHA256 over `id.timestamp.body`.
+//! Standard Webhooks signatures, `v1` (HMAC-SHA256) and `v1a` (ed25519), over `id.timestamp.body`.
 
 use std::fmt;
 use std::sync::Arc;
 
 use aws_lc_rs::hmac;
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use bytes::Bytes;
 use http::HeaderValue;
 
+use super::scheme::sign;
+
 const PREFIX: &str = "whsec_";
 const MIN_KEY_BYTES: usize = 16;
-/// `v1,` and a digest in base64.
-const SIGNATURE_LEN: usize = 3 + 44;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error(
-    "a signing secret is `{PREFIX}` followed by at least {MIN_KEY_BYTES} bytes in base64; \
+    "a signing secret is `{PREFIX}` followed by at least {MIN_KEY_BYTES} bytes in base64, \
+     or `whsk_` and an ed25519 key of 32 or 64 bytes; \
      make one with: echo {PREFIX}$(openssl rand -base64 32)"
 )]
 pub struct BadSigningKey;
 
-/// Kept as bytes, because a prepared `hmac::Key` takes over a kilobyte for each destination.
 #[derive(Clone)]
-pub struct SigningKey(Box<[u8]>);
+pub struct SigningKey(Key<Box<[u8]>>);
+
+/// A shared key rests as bytes, because a prepared `hmac::Key` takes over a kilobyte.
+#[derive(Clone)]
+enum Key<Shared> {
+    Shared(Shared),
+    Private(Arc<Ed25519KeyPair>),
+}
 
 impl SigningKey {
     pub fn parse(secret: &str) -> Result<Self, BadSigningKey> {
-        let encoded = secret.trim().strip_prefix(PREFIX).ok_or(BadSigningKey)?;
-        match STANDARD_PAD_INDIFFERENT.decode(encoded) {
-            Ok(bytes) if bytes.len() >= MIN_KEY_BYTES => Ok(Self(bytes.into())),
-            _ => Err(BadSigningKey),
+        let decode =
+            |prefix| STANDARD_PAD_INDIFFERENT.decode(secret.trim().strip_prefix(prefix)?).ok();
+        if let Some(bytes) = decode("whsk_") {
+            // Svix puts the public key after the seed.
+            let pair = match bytes.split_at_checked(32).ok_or(BadSigningKey)? {
+                (seed, []) => Ed25519KeyPair::from_seed_unchecked(seed),
+                (seed, public) => Ed25519KeyPair::from_seed_and_public_key(seed, public),
+            };
+            return pair.map(|pair| Self(Key::Private(pair.into()))).map_err(|_| BadSigningKey);
         }
+        let bytes = decode(PREFIX).filter(|bytes| bytes.len() >= MIN_KEY_BYTES);
+        Ok(Self(Key::Shared(bytes.ok_or(BadSigningKey)?.into())))
     }
 
     pub fn generate_secret() -> String {
@@ -56,29 +71,43 @@ impl Signer {
 
     /// The first key, as its receiver needs it.
     pub fn secret(&self) -> Option<String> {
-        self.0.first().map(|key| format!("{PREFIX}{}", STANDARD.encode(&key.0)))
+        self.0.first().map(|key| match &key.0 {
+            Key::Shared(bytes) => format!("{PREFIX}{}", STANDARD.encode(bytes)),
+            Key::Private(pair) => format!("whpk_{}", STANDARD.encode(pair.public_key())),
+        })
     }
 
     pub fn prepare(&self) -> ReadySigner {
-        ReadySigner(self.0.iter().map(|key| hmac::Key::new(hmac::HMAC_SHA256, &key.0)).collect())
+        let ready = self.0.iter().map(|key| match &key.0 {
+            Key::Shared(bytes) => Key::Shared(hmac::Key::new(hmac::HMAC_SHA256, bytes)),
+            Key::Private(pair) => Key::Private(pair.clone()),
+        });
+        ReadySigner(ready.collect())
     }
 }
 
 /// A signer for a destination that is at work: larger, and quicker.
-pub struct ReadySigner(Vec<hmac::Key>);
+pub struct ReadySigner(Vec<Key<hmac::Key>>);
 
 impl ReadySigner {
     /// The value of `webhook-signature`, or `None` without keys.
     pub fn sign(&self, id: &[u8], timestamp: &[u8], body: &[u8]) -> Option<HeaderValue> {
         // With no spare capacity, `Bytes` takes the vector over without allocating again.
-        let mut text = vec![b' '; (self.0.len() * (SIGNATURE_LEN + 1)).checked_sub(1)?];
-        for (key, text) in self.0.iter().zip(text.chunks_mut(SIGNATURE_LEN + 1)) {
-            let mut context = hmac::Context::with_key(key);
-            for part in [id, b".", timestamp, b".", body] {
-                context.update(part);
+        let lengths = self.0.iter().map(|key| match key {
+            Key::Shared(_) => " v1,".len() + 44,
+            Key::Private(_) => " v1a,".len() + 88,
+        });
+        let mut text = String::with_capacity(lengths.sum::<usize>().checked_sub(1)?);
+        let parts = [id, b".", timestamp, b".", body];
+        for key in &self.0 {
+            let mut add = |version, signature: &[u8]| {
+                text.extend([if text.is_empty() { "" } else { " " }, version]);
+                data_encoding::BASE64.encode_append(signature, &mut text);
+            };
+            match key {
+                Key::Shared(key) => add("v1,", sign(key, &parts).as_ref()),
+                Key::Private(pair) => add("v1a,", pair.sign(&parts.concat()).as_ref()),
             }
-            text[..3].copy_from_slice(b"v1,");
-            STANDARD.encode_slice(context.sign(), &mut text[3..]).expect("the digest fits");
         }
         Some(HeaderValue::from_maybe_shared(Bytes::from(text)).expect("base64 suits a header"))
     }

@@ -8,6 +8,9 @@ use data_encoding::HEXLOWER;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 
+use super::call::{Call, Denial};
+use super::scheme::Encoding;
+
 /// Kept as a digest, so that comparing takes the same time whatever the secret's length.
 #[derive(Clone)]
 pub struct Token([u8; 32]);
@@ -20,6 +23,11 @@ impl Token {
 
     pub fn matches(&self, offered: &[u8]) -> bool {
         verify_slices_are_equal(&self.0, digest(&SHA256, offered).as_ref()).is_ok()
+    }
+
+    /// A base64 token pasted into a URL has its `+` decoded as a space.
+    pub(super) fn matches_in_url(&self, decoded: &str) -> bool {
+        self.matches(decoded.as_bytes()) || self.matches(decoded.replace(' ', "+").as_bytes())
     }
 
     /// A new secret that needs no escaping in a URL or a shell.
@@ -36,14 +44,49 @@ impl fmt::Debug for Token {
 
 /// The token in `Authorization: Bearer TOKEN`.
 pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
-    bearers(headers).next()
+    credentials(headers, "bearer ").next()
 }
 
-pub(super) fn bearers(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+fn credentials<'a>(headers: &'a HeaderMap, scheme: &'a str) -> impl Iterator<Item = &'a [u8]> {
     headers.get_all(AUTHORIZATION).into_iter().filter_map(|value: &HeaderValue| {
-        let (scheme, token) = value.as_bytes().split_at_checked("bearer ".len())?;
-        scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
+        let (start, token) = value.as_bytes().split_at_checked(scheme.len())?;
+        start.eq_ignore_ascii_case(scheme.as_bytes()).then(|| token.trim_ascii())
     })
+}
+
+/// Where a source's senders show their secret.
+pub(super) enum Place {
+    Token,
+    Basic,
+    Gitlab,
+}
+
+impl Place {
+    pub fn check(&self, tokens: &[Token], call: Call<'_>) -> Result<(), Denial> {
+        let headers = &call.request.headers;
+        let known = |offered: &[u8]| tokens.iter().any(|token| token.matches(offered));
+        let in_header = |name| headers.get_all(name).iter().map(HeaderValue::as_bytes).any(known);
+        let in_url = |query: &str| {
+            form_urlencoded::parse(query.as_bytes()).any(|(name, value)| {
+                name == "token" && tokens.iter().any(|token| token.matches_in_url(&value))
+            })
+        };
+        let (is_shown, needs) = match self {
+            Self::Token => (
+                credentials(headers, "bearer ").any(known)
+                    || in_header("x-hookwal-token")
+                    || call.request.uri.query().is_some_and(in_url),
+                "its token, as `Authorization: Bearer`, `X-Hookwal-Token` or `?token=`",
+            ),
+            Self::Basic => (
+                credentials(headers, "basic ")
+                    .any(|text| Encoding::Base64.decode(text).is_some_and(|pair| known(&pair))),
+                "its user and password, as `Authorization: Basic`",
+            ),
+            Self::Gitlab => (in_header("x-gitlab-token"), "its token, as `X-Gitlab-Token`"),
+        };
+        is_shown.then_some(()).ok_or(Denial::Needs(needs))
+    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,193 @@
+//! Verification, handshakes and renewal at `/in/SOURCE`.
+
+use aws_lc_rs::hmac;
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
+use data_encoding::{BASE64, HEXLOWER};
+
+use crate::support::*;
+
+fn source(name: &str, verify: &str, secrets: &[&str]) -> String {
+    format!("[sources.{name}]\nverify = '{verify}'\nsecrets = {secrets:?}\n")
+}
+
+fn post(relay: &Relay, source: &str, body: &str) -> Request {
+    relay.anonymous("POST", &format!("/in/{source}")).body(body)
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}
+
+fn hex_mac(secret: &str, text: &str) -> String {
+    let key = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
+    HEXLOWER.encode(hmac::sign(&key, text.as_bytes()).as_ref())
+}
+
+/// Signs as Slack and Zoom do.
+fn v0(request: Request, family: &str, secret: &str, body: &str) -> Request {
+    let time = now();
+    let signature = hex_mac(secret, &format!("v0:{time}:{body}"));
+    request
+        .header(&format!("x-{family}-request-timestamp"), &time.to_string())
+        .header(&format!("x-{family}-signature"), &format!("v0={signature}"))
+}
+
+#[test]
+fn published_examples_and_shown_secrets_pass_only_with_their_secret() {
+    // The first three are from GitHub's manual and the tests of Shopify's and WhatsApp's libraries.
+    let github = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
+    let shopify = "+R9TwYM4mbLTk3hEAOBkpA7zW2lc9vNFmVKs2u2jtyY=";
+    let meta = "sha256=0c61947b610d4f45e65f3d680e26027121ec2413e77598bcb6cfc6e0d9888221";
+    let hub = "x-hub-signature-256";
+    let cases = [
+        ("github", "It's a Secret to Everybody", hub, github, "Hello, World!"),
+        (
+            "shopify",
+            "7008c5f4da4718b9b45d26d3fcbbb157",
+            "x-shopify-hmac-sha256",
+            shopify,
+            r#"{"foo":"bar"}"#,
+        ),
+        ("meta", "TEST_APP_SECRET", hub, meta, "test"),
+        ("gitlab", "shown", "x-gitlab-token", "shown", "{}"),
+        ("basic", "a:b", "authorization", "Basic YTpi", "{}"),
+    ];
+    let mut config = String::new();
+    for (name, secret, ..) in cases {
+        let more = if name == "meta" { "verify_token = 't'\n" } else { "" };
+        config += &(source(name, name, &["x:y", secret]) + more);
+        config += &(source(&format!("{name}-other"), name, &["x:y"]) + more);
+    }
+    let relay = Relay::start(&config);
+    for (name, _, header, value, body) in cases {
+        post(&relay, name, body).header(header, value).send().message_id();
+        post(&relay, name, body).send().expect_error(401);
+        post(&relay, &format!("{name}-other"), body).header(header, value).send().expect_error(401);
+    }
+    relay.wait_stats(json!({"accepted": cases.len()}));
+}
+
+#[test]
+fn a_form_is_verified_as_sent_and_not_after_conversion() {
+    let relay = Relay::start(&source("slack", "slack", &["key"]));
+    let sent = "text=a+b%20c";
+    for (body, status) in [(sent, 200), ("text=a+b+c", 401), ("text=a%20b%20c", 401)] {
+        let form = "application/x-www-form-urlencoded";
+        let request = post(&relay, "slack", body).header("content-type", form);
+        v0(request, "slack", "key", sent).send().expect(status);
+    }
+}
+
+#[test]
+fn every_signature_is_tried_against_every_secret() {
+    let config = source("both", "stripe", &["new", "old"]) + &source("one", "stripe", &["new"]);
+    let relay = Relay::start(&config);
+    let time = now();
+    let good = format!("v1={}", hex_mac("old", &format!("{time}.{{}}")));
+    let bad = format!("v1={}", hex_mac("other", ""));
+    for list in [
+        format!("{good},{bad},{bad}"),
+        format!("{bad},{good},{bad}"),
+        format!("{bad},{bad},{good}"),
+        format!("v1=,v1=zz,,junk,v0=00,{good},="),
+    ] {
+        for (name, status) in [("both", 200), ("one", 401)] {
+            let header = format!("t={time},{list}");
+            post(&relay, name, "{}").header("stripe-signature", &header).send().expect(status);
+        }
+    }
+}
+
+#[test]
+fn linear_is_held_to_the_time_in_its_body() {
+    let relay = Relay::start(&(source("linear", "linear", &["key"]) + "tolerance = '10m'"));
+    let aged = |seconds: i64| json!({"webhookTimestamp": (now() - seconds) * 1000});
+    for (body, status) in
+        [(aged(120), 200), (aged(3600), 401), (aged(-3600), 401), (json!({}), 401)]
+    {
+        let body = body.to_string();
+        let request =
+            post(&relay, "linear", &body).header("linear-signature", &hex_mac("key", &body));
+        request.send().expect(status);
+    }
+}
+
+#[test]
+fn handshakes_are_answered_and_not_stored() {
+    let pair = Ed25519KeyPair::generate().unwrap();
+    let config = [
+        source("slack", "slack", &["key"]),
+        source("zoom", "zoom", &["other", "key"]),
+        source("discord", "discord", &[&HEXLOWER.encode(pair.public_key().as_ref())]),
+        source("standard", "standard", &["whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"]),
+        source("meta", "meta", &["key"]) + "verify_token = 'word'",
+    ];
+    let relay = Relay::start(&config.concat());
+
+    let body = r#"{"type": "url_verification", "challenge": "c"}"#;
+    let answer = v0(post(&relay, "slack", body), "slack", "key", body).send();
+    assert_eq!(answer.expect(200).json(), json!({"challenge": "c"}));
+    for (body, status) in [("ssl_check=1&token=t", 200), ("text=ssl_check=1", 401)] {
+        let form = "application/x-www-form-urlencoded";
+        post(&relay, "slack", body).header("content-type", form).send().expect(status);
+    }
+
+    let body = r#"{"event": "endpoint.url_validation", "payload": {"plainToken": "p"}}"#;
+    v0(post(&relay, "zoom", body), "zm", "wrong", body).send().expect_error(401);
+    let answer = v0(post(&relay, "zoom", body), "zm", "key", body).send().expect(200);
+    assert_eq!(answer.json(), json!({"plainToken": "p", "encryptedToken": hex_mac("key", "p")}));
+
+    let signature = HEXLOWER.encode(pair.sign(br#"7{"type":0}"#).as_ref());
+    let ping = post(&relay, "discord", r#"{"type":0}"#).header("x-signature-ed25519", &signature);
+    ping.clone().header("x-signature-timestamp", "8").send().expect_error(401);
+    let answer = ping.header("x-signature-timestamp", "7").send().expect(204);
+    assert_eq!(answer.header("content-type"), Some("application/json"));
+
+    // The example in the specification of endpoint verification.
+    let challenge = "0njH7N3kV5eXPB+/eh+eoA2Ahvz2JgNp0iC/BLOl6yM=";
+    let answer = post(&relay, "standard", "").header("webhook-challenge", challenge).send();
+    let response = "v1,2WoO4Z1kjgoudcvk4PX/8LDD6FNJDEUHMtYqZpNx/FA=";
+    assert_eq!(answer.expect(204).header("webhook-challenge-response"), Some(response));
+
+    let subscribe = |token| {
+        let query = format!("hub.mode=subscribe&hub.challenge=42&hub.verify_token={token}");
+        relay.anonymous("GET", &format!("/in/meta?{query}")).send()
+    };
+    assert_eq!(subscribe("word").expect(200).text(), "42");
+    subscribe("key").expect_error(403);
+    assert_fields(&relay.get("/stats"), json!({"accepted": 0}));
+}
+
+#[test]
+fn a_described_scheme_is_renewed_with_the_senders_secret_or_else_the_first() {
+    let receiver = Receiver::always(Status(200));
+    let config = |secrets| {
+        source("acme", "hmac", secrets)
+            + "tolerance = '1h'\nhmac = { header = 'X-Sig', algorithm = 'sha512', separator = ';', \
+               encoding = 'base64', timestamp_prefix = 'at=', signed = 'a|{timestamp}|{body}' }\n"
+            + &destination("app", &receiver.url(), &["sources = ['acme']"])
+    };
+    let signed = |secret: &str, time: &str| {
+        let key = hmac::Key::new(hmac::HMAC_SHA512, secret.as_bytes());
+        let tag = hmac::sign(&key, format!("a|{time}|hi").as_bytes());
+        format!("at={time};{}", BASE64.encode(tag.as_ref()))
+    };
+    let mut relay = Relay::start(&config(&["new", "old"]));
+    let send = |age: i64| {
+        let signature = signed("old", &(now() - age).to_string());
+        post(&relay, "acme", "hi").header("x-sig", &signature).send()
+    };
+    assert!(send(7200).expect_error(401).contains("tolerance"));
+    send(1800).message_id();
+    relay.wait_stats(json!({"completed": 1}));
+    relay.operate("app", "pause");
+    send(1800).message_id();
+    relay.launch.configure(&config(&["newer", "new"]));
+    relay.restart();
+    relay.operate("app", "resume");
+
+    for (seen, secret) in receiver.wait(2).iter().zip(["old", "newer"]) {
+        let time = seen.header("webhook-timestamp").unwrap();
+        assert_eq!(seen.header("x-sig").unwrap(), signed(secret, time));
+    }
+}
