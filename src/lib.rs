@@ -5,6 +5,7 @@ pub mod cli;
 mod config;
 mod dispatch;
 mod egress;
+mod expr;
 mod ingest;
 mod model;
 mod observe;

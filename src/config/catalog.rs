@@ -1,13 +1,12 @@
 //! The compiled, immutable set of sources and destinations, indexed for routing.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use smallvec::SmallVec;
 use smol_str::SmolStr;
 
+use super::routes::Routes;
 use super::{Destination, Source};
 use crate::model::DestinationId;
 use crate::policy::Rules;
@@ -21,9 +20,7 @@ pub struct Catalog {
     sources: HashMap<SmolStr, Arc<Source>>,
     by_name: BTreeMap<SmolStr, Arc<Destination>>,
     by_id: HashMap<DestinationId, Arc<Destination>>,
-    /// Candidates under a hash of tenant, source and type, so that a look-up builds no key.
-    /// A destination with a `*` among its types is filed under no type.
-    routes: HashMap<u64, SmallVec<[Arc<Destination>; 1]>>,
+    routes: Routes,
 }
 
 impl Catalog {
@@ -37,20 +34,7 @@ impl Catalog {
 
     pub(super) fn add_destination(&mut self, destination: Destination) {
         let destination = Arc::new(destination);
-        let kinds = if destination.types.iter().any(|pattern| pattern.ends_with('*')) {
-            vec![None]
-        } else {
-            destination.types.iter().map(|kind| Some(kind.as_str())).collect()
-        };
-        for source in &destination.sources {
-            for &kind in &kinds {
-                let key = self.route_key(source, kind, destination.tenant.as_deref());
-                let candidates = self.routes.entry(key).or_default();
-                if candidates.last().is_none_or(|last| last.id != destination.id) {
-                    candidates.push(destination.clone());
-                }
-            }
-        }
+        self.routes.insert(&destination);
         self.by_id.insert(destination.id, destination.clone());
         self.by_name.insert(destination.name.clone(), destination);
     }
@@ -76,24 +60,13 @@ impl Catalog {
         self.by_name.values()
     }
 
-    /// The subscribers to a message, each once, in the same order on every call.
-    pub fn route(
-        &self,
-        source: &str,
-        kind: Option<&str>,
-        tenant: Option<&str>,
-    ) -> SmallVec<[DestinationId; 2]> {
-        let any = self.route_key(source, None, tenant);
-        let exact = Some(self.route_key(source, kind, tenant)).filter(|&key| key != any);
-        let candidates = exact.into_iter().chain([any]).filter_map(|key| self.routes.get(&key));
-        candidates
-            .flatten()
-            .filter(|destination| destination.mismatch(source, kind, tenant).is_none())
-            .map(|destination| destination.id)
-            .collect()
-    }
-
-    fn route_key(&self, source: &str, kind: Option<&str>, tenant: Option<&str>) -> u64 {
-        self.routes.hasher().hash_one((source, kind, tenant))
+    /// The subscribers to a message, filters aside: each once, in the same order on every call.
+    pub fn subscribers<'a>(
+        &'a self,
+        source: &'a str,
+        kind: Option<&'a str>,
+        tenant: Option<&'a str>,
+    ) -> impl Iterator<Item = &'a Arc<Destination>> {
+        self.routes.subscribers(source, kind, tenant)
     }
 }

@@ -12,6 +12,7 @@ use super::error::{Invalid, field, list, nearest};
 use super::spec::{DestinationSpec, RulesSpec};
 use super::value::{self, is_name, parse_url};
 use super::{Catalog, parse_header, source};
+use crate::expr::Expression;
 use crate::model::DestinationId;
 use crate::policy::Rules;
 use crate::signature::{Signer, SigningKey};
@@ -29,6 +30,7 @@ pub struct Destination {
     pub sources: Vec<SmolStr>,
     /// Whole types, or prefixes that end in `*`.
     pub types: Vec<SmolStr>,
+    pub filter: Option<Box<Expression>>,
 }
 
 impl Destination {
@@ -74,6 +76,10 @@ impl DestinationSpec {
         }
         let sources = list("sources", self.sources, |name| known_source(name, catalog))?;
         let (sources, types) = match (sources, list("types", self.types, type_pattern)?) {
+            (None, None) if self.filter.is_some() => {
+                let cause = "a filter chooses among subscribed messages; add `sources` or `types`";
+                return Err(Invalid::new("filter", cause));
+            }
             (None, None) => (Vec::new(), Vec::new()),
             (sources, types) => (
                 sources.unwrap_or_else(|| vec![source::API.into()]),
@@ -93,6 +99,7 @@ impl DestinationSpec {
             headers: headers(&self.headers).map_err(|error| error.within("headers"))?,
             sources,
             types,
+            filter: field("filter", self.filter, Expression::compile)?.map(Box::new),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use smol_str::SmolStr;
 
+use super::Labels;
 use super::error::{Invalid, field};
 use super::spec::SourceSpec;
 use super::value;
@@ -17,6 +18,7 @@ pub struct Source {
     pub name: SmolStr,
     pub rate: Option<Rate>,
     pub verifier: Verifier,
+    pub labels: Labels,
 }
 
 impl SourceSpec {
@@ -27,6 +29,7 @@ impl SourceSpec {
             return Err(refuse("this name is reserved; choose another".into()));
         }
         let verifier = self.verifier()?;
-        Ok(Source { name, rate: field("rate", self.rate, value::parse_rate)?, verifier })
+        let labels = Labels::compile(&self, verifier.presets())?;
+        Ok(Source { name, rate: field("rate", self.rate, value::parse_rate)?, verifier, labels })
     }
 }

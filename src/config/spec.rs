@@ -84,6 +84,11 @@ pub struct SourceSpec {
     pub endpoint_id: Option<String>,
     pub verify_token: Option<String>,
     pub hmac: Option<HmacSpec>,
+    pub id: Option<String>,
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub tenant: Option<String>,
+    pub key: Option<String>,
     pub secrets: Option<Vec<String>>,
 }
 
@@ -94,6 +99,7 @@ pub struct DestinationSpec {
     pub url: Option<String>,
     pub sources: Option<Vec<String>>,
     pub types: Option<Vec<String>>,
+    pub filter: Option<String>,
     pub tenant: Option<String>,
     pub secrets: Option<Vec<String>>,
     #[serde(default)]

@@ -157,13 +157,16 @@ fn messages_route_by_source_type_and_tenant() {
     let text = "sources.shop.verify = 'none'\n[destinations]\n\
         named = { url = 'http://a' }\n\
         all = { url = 'http://a', sources = ['shop', 'shop'] }\n\
-        orders = { url = 'http://a', types = ['order.*', 'order.paid'] }\n\
+        orders = { url = 'http://a', types = ['order.*', 'order.paid', 'order.p*', 'order.*'] }\n\
         paid = { url = 'http://a', sources = ['api', 'shop'], types = ['order.paid'] }\n\
         acme = { url = 'http://a', types = ['*'], tenant = 'acme' }";
     let catalog = parse(text, false).unwrap().catalog;
     let route = |source, kind, tenant| {
-        let ids = catalog.route(source, kind, tenant).into_iter();
-        ids.map(|id| catalog.destination(id).unwrap().name.as_str()).collect::<Vec<_>>().join(" ")
+        catalog
+            .subscribers(source, kind, tenant)
+            .map(|to| to.name.as_str())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     assert_eq!(route("shop", None, None), "all");
     assert_eq!(route("shop", Some("order.paid"), None), "paid all");
@@ -171,6 +174,13 @@ fn messages_route_by_source_type_and_tenant() {
     assert_eq!(route("api", Some("order"), None), "");
     assert_eq!(route("api", Some("order.paid"), Some("acme")), "acme");
     assert_eq!(route("api", None, Some("other")), "");
+}
+
+#[test]
+fn a_faulty_expression_names_its_line_and_cause() {
+    let error = parse("[sources.a]\nverify = 'none'\ntype = 'bdy.kind'", false).unwrap_err();
+    assert_eq!(error.line, Some(3));
+    assert!(error.cause.contains("unknown variable `bdy`"), "{error}");
 }
 
 #[test]
@@ -184,5 +194,10 @@ fn many_destinations_load_and_share_their_rules() {
     let catalog = parse((0..10_000).map(destination).collect::<String>(), false).unwrap().catalog;
     assert!(catalog.destinations().all(|d| Arc::ptr_eq(&d.rules, &catalog.defaults)));
     let expected = catalog.destination_named("d9999").unwrap().id;
-    assert_eq!(catalog.route("api", Some("order.paid"), Some("t9999"))[..], [expected]);
+    assert!(
+        catalog
+            .subscribers("api", Some("order.paid"), Some("t9999"))
+            .map(|to| to.id)
+            .eq([expected])
+    );
 }

@@ -123,7 +123,9 @@ impl Message<Command> for Courier {
                 for entry in entries {
                     self.lane.admit(entry, tenant.clone());
                     if watched {
-                        self.reporter.entered(&self.context, &entry, Status::Pending);
+                        let is_dead = entry.cause.is_of_expression();
+                        let status = if is_dead { Status::Failed } else { Status::Pending };
+                        self.reporter.entered(&self.context, &entry, status);
                     }
                 }
             }

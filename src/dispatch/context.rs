@@ -66,6 +66,9 @@ impl Context {
         if let Some(destination) = self.catalog.destination(id) {
             return destination.name.clone();
         }
+        if id == DestinationId::NOWHERE {
+            return DestinationId::NOWHERE_NAME.into();
+        }
         let registered = if id.is_url() { None } else { self.registration(id) };
         registered.map_or_else(|| id.opaque_name().as_str().into(), |known| known.name)
     }

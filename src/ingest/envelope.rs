@@ -12,10 +12,13 @@ use smallvec::{SmallVec, smallvec};
 use utoipa::ToSchema;
 
 use super::json::without_bom;
+use super::labelling::Labelled;
 use super::message::{MAX_LABEL, Message, correlation_id, names};
+use super::routing::{Routed, route, subject_of};
 use super::{Code, Intake, Rejection, parse_json};
 use crate::config::{parse_duration, parse_header, parse_url};
-use crate::model::{DestinationId, Destinations, Fingerprint, Time};
+use crate::expr::Headers;
+use crate::model::{DestinationId, Fingerprint, Time};
 use crate::store::{Draft, Head};
 
 const MAX_ENVELOPES: usize = 1000;
@@ -149,13 +152,13 @@ impl Envelope<'_> {
             idempotency_key: self.idempotency_key(request)?,
             correlation_id: correlation_id(request),
             destination: name,
-            replay_of: None,
+            ..Head::default()
         };
-        let (destinations, target): (Destinations, [&str; 2]) = match (&url, name, head.kind) {
+        let (named, target): (Option<DestinationId>, [&str; 2]) = match (&url, name, head.kind) {
             (Some(url), None, _) => {
                 intake.egress.check(url).map_err(|why| Code::BLOCKED.because(why.to_string()))?;
                 let id = DestinationId::of_url(intake.key, head.tenant, url.as_str());
-                (smallvec![id], ["url", url.as_str()])
+                (Some(id), ["url", url.as_str()])
             }
             (None, Some(name), _) => {
                 let destination = intake.catalog.destination_named(name).ok_or_else(|| {
@@ -166,11 +169,9 @@ impl Envelope<'_> {
                     return Err(Code::WRONG_TENANT.because(message));
                 }
                 head.tenant = destination.tenant.as_deref();
-                (smallvec![destination.id], ["destination", name])
+                (Some(destination.id), ["destination", name])
             }
-            (None, None, Some(kind)) => {
-                (intake.catalog.route(SOURCE, Some(kind), head.tenant), ["type", kind])
-            }
+            (None, None, Some(kind)) => (None, ["type", kind]),
             (None, None, None) => {
                 return Err(Code::MALFORMED.because("give one of `url`, `destination` or `type`"));
             }
@@ -188,15 +189,20 @@ impl Envelope<'_> {
         });
         let own = self.headers()?;
         let json = (&CONTENT_TYPE, &HeaderValue::from_static("application/json"));
-        let traced = [&names::TRACEPARENT, &names::TRACESTATE];
-        let traced = traced.into_iter().filter_map(|name| {
-            Some((name, request.get(name).filter(|value| value.len() <= MAX_LABEL)?))
-        });
-        let implied = traced.chain([json]).filter(|(name, _)| !own.contains_key(*name));
-        let headers =
-            own.iter().chain(implied).map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let headers = || {
+            let traced = [&names::TRACEPARENT, &names::TRACESTATE].into_iter().filter_map(|name| {
+                Some((name, request.get(name).filter(|value| value.len() <= MAX_LABEL)?))
+            });
+            let implied = traced.chain([json]).filter(|(name, _)| !own.contains_key(*name));
+            own.iter().chain(implied).map(|(name, value)| (name.as_str(), value.as_bytes()))
+        };
         let not_before = self.not_before(intake)?;
-        Ok(intake.draft(Message { head, body, destinations, not_before, fingerprint }, headers))
+        let routed = named.map(Routed::to).unwrap_or_else(|| {
+            let seen: Headers<'_> =
+                &|each| headers().for_each(|(name, it)| each(name.as_bytes(), it));
+            route(intake.catalog, &subject_of(&head, seen, body), &Labelled::default())
+        });
+        Ok(intake.draft(Message { head, body, routed, not_before, fingerprint }, headers()))
     }
 
     fn idempotency_key<'a>(&'a self, request: &'a HeaderMap) -> Result<Option<&'a str>, Rejection> {

@@ -5,8 +5,10 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName};
 
 use super::message::{Message, correlation_id, label, names};
-use super::{Intake, Rejection};
-use crate::config::{Source, is_reserved_header};
+use super::routing::{labelled_head, route};
+use super::{Intake, Rejection, labelling};
+use crate::config::{Label, Source, is_reserved_header};
+use crate::expr::{Headers, Subject};
 use crate::model::Fingerprint;
 use crate::store::{Draft, Head};
 
@@ -18,24 +20,36 @@ pub fn from_source(
 ) -> Result<Draft, Rejection> {
     let headers = &request.headers;
     let idempotency_key = label(headers, &names::IDEMPOTENCY_KEY);
-    // Nothing vouches for an unknown sender's ids, so only the same id with the same bytes repeats.
-    let fingerprint = idempotency_key.or_else(|| label(headers, &names::WEBHOOK_ID)).map(|id| {
-        Fingerprint { key: intake.digest(&[source.name.as_bytes(), id.as_bytes(), body]), body: 0 }
-    });
-    let head = Head {
-        source: &source.name,
-        idempotency_key,
-        correlation_id: correlation_id(headers),
-        ..Head::default()
+    let passed_on = || {
+        let kept = headers
+            .iter()
+            .filter(|(name, _)| is_passed_on(name, headers) && !source.verifier.withholds(name));
+        kept.map(|(name, value)| (name.as_str(), value.as_bytes()))
     };
-    let destinations = intake.catalog.route(&source.name, None, None);
-    let passed_on = headers
-        .iter()
-        .filter(|(name, _)| is_passed_on(name, headers) && !source.verifier.withholds(name));
-    Ok(intake.draft(
-        Message { head, body, destinations, not_before: None, fingerprint },
-        passed_on.map(|(name, value)| (name.as_str(), value.as_bytes())),
-    ))
+    let all: Headers<'_> =
+        &|each| headers.iter().for_each(|(name, it)| each(name.as_ref(), it.as_bytes()));
+    let mut subject = Subject::new(&source.name, all, body);
+    let labelled = labelling::apply(&source.labels, &mut subject);
+    // Tenants write filters, so those must not see the sender's credentials.
+    let stored: Headers<'_> = &|each| passed_on().for_each(|(name, it)| each(name.as_bytes(), it));
+    let subject = subject.with_headers(stored);
+    let routed = route(intake.catalog, &subject, &labelled);
+    let rest = Head { idempotency_key, correlation_id: correlation_id(headers), ..Head::default() };
+    let head = labelled_head(&subject, &labelled, rest);
+
+    let (name, tenant) = (source.name.as_bytes(), head.tenant.unwrap_or("").as_bytes());
+    let key = match source.labels.id {
+        Label::None if source.labels.id_is_body => Some(intake.digest(&[name, tenant, body])),
+        // Nothing vouches for an unknown sender's ids, so only the same id with the same bytes repeats.
+        Label::None => idempotency_key
+            .or_else(|| label(headers, &names::WEBHOOK_ID))
+            .map(|id| intake.digest(&[name, tenant, id.as_bytes(), body])),
+        // The same id may be another tenant's message.
+        _ if labelled.tenant_is_unknown => None,
+        _ => labelled.id.as_ref().map(|id| intake.digest(&[name, tenant, id.as_bytes()])),
+    };
+    let fingerprint = key.map(|key| Fingerprint { key, body: 0 });
+    Ok(intake.draft(Message { head, body, routed, not_before: None, fingerprint }, passed_on()))
 }
 
 fn is_passed_on(name: &HeaderName, headers: &HeaderMap) -> bool {

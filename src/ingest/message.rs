@@ -3,9 +3,10 @@
 use aws_lc_rs::hmac;
 use http::HeaderMap;
 
+use super::routing::Routed;
 use crate::config::Catalog;
 use crate::egress::Egress;
-use crate::model::{Accepted, Destinations, Fingerprint, Time};
+use crate::model::{Accepted, Fingerprint, Time};
 use crate::store::{Clock, Draft, Head, Payload};
 
 /// The longest type, tenant, key, idempotency key or correlation id, in bytes.
@@ -24,7 +25,7 @@ pub struct Intake<'a> {
 pub(super) struct Message<'a> {
     pub head: Head<'a>,
     pub body: &'a [u8],
-    pub destinations: Destinations,
+    pub routed: Routed,
     pub not_before: Option<Time>,
     pub fingerprint: Option<Fingerprint>,
 }
@@ -35,11 +36,13 @@ impl Intake<'_> {
         message: Message<'_>,
         headers: impl Iterator<Item = (&'h str, &'h [u8])>,
     ) -> Draft {
-        let Message { head, body, destinations, not_before, fingerprint } = message;
+        let Message { head, body, routed, not_before, fingerprint } = message;
+        let head = Head { filter_failures: routed.reasons.text(), ..head };
         let accepted = Accepted {
             key: head.key.map_or(0, |key| self.short_digest(key.as_bytes()).max(1)),
             not_before,
-            destinations,
+            destinations: routed.destinations,
+            failed: routed.failed,
             fingerprint,
             ..head.labels()
         };

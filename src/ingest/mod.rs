@@ -3,8 +3,10 @@
 mod envelope;
 mod inbound;
 mod json;
+mod labelling;
 mod message;
 mod rejection;
+mod routing;
 mod screen;
 
 pub use envelope::{Envelope, Enveloped, from_envelopes};
@@ -12,4 +14,5 @@ pub use inbound::from_source;
 pub use json::parse_json;
 pub use message::Intake;
 pub use rejection::{Code, Rejection};
+pub use routing::{from_stored, subject_of};
 pub use screen::screen;

@@ -60,6 +60,8 @@ impl Cause {
     pub const EXPIRED: Cause = Cause(7);
     pub const DAMAGED: Cause = Cause(8);
     pub const CANCELLED: Cause = Cause(9);
+    pub const EXPRESSION: Cause = Cause(10);
+    pub const UNROUTABLE: Cause = Cause(11);
 
     /// The name and the explanation of each code, in order.
     const OWN: &[(&str, &str)] = &[
@@ -73,7 +75,16 @@ impl Cause {
         ("expired", "expired: not delivered within max_age"),
         ("damaged", "the stored message is damaged and was not sent"),
         ("cancelled", "cancelled by an operator"),
+        ("expression", "an expression failed on the message"),
+        (
+            "unroutable",
+            "an expression failed and left no destination; mend it and replay the message",
+        ),
     ];
+
+    pub fn is_of_expression(self) -> bool {
+        matches!(self, Self::EXPRESSION | Self::UNROUTABLE)
+    }
 
     pub fn status(self) -> Option<u16> {
         (self.0 >= 100).then_some(self.0)

@@ -77,6 +77,10 @@ impl MessageId {
 pub struct DestinationId(pub u64);
 
 impl DestinationId {
+    /// Holds the dead letters of messages for which no destination could be chosen.
+    pub const NOWHERE: Self = Self(0);
+    /// No configured name can have brackets.
+    pub const NOWHERE_NAME: &str = "(nowhere)";
     /// Names with this prefix belong to the destinations that `/relay` URLs make.
     pub const URL_PREFIX: &str = "url_";
     const URL_BIT: u64 = 1 << 63;
@@ -84,6 +88,7 @@ impl DestinationId {
     pub fn named(name: &str) -> Self {
         match decode::<8>(Self::URL_PREFIX, name) {
             Some(bytes) => Self(number(&bytes) | Self::URL_BIT),
+            None if name == Self::NOWHERE_NAME => Self::NOWHERE,
             None => {
                 let hash = digest::digest(&digest::SHA256, name.as_bytes());
                 Self(number(&hash.as_ref()[..8]) & !Self::URL_BIT)

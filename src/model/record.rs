@@ -99,11 +99,26 @@ pub struct Accepted {
     pub not_before: Option<Time>,
     #[serde(deserialize_with = "super::destinations::read")]
     pub destinations: Destinations,
+    /// Those of them, in order, whose deliveries begin as dead letters.
+    #[serde(deserialize_with = "super::destinations::read")]
+    pub failed: Destinations,
     pub fingerprint: Option<Fingerprint>,
     /// For a replay, the message that this is a copy of.
     pub replay_of: Option<MessageId>,
     #[serde(with = "length_only")]
     pub blob: Location,
+}
+
+impl Accepted {
+    /// Why the delivery to this destination begins as a dead letter, if it does.
+    pub fn failure(&self, destination: DestinationId) -> Option<Cause> {
+        self.failed.binary_search(&destination).ok()?;
+        Some(if destination == DestinationId::NOWHERE {
+            Cause::UNROUTABLE
+        } else {
+            Cause::EXPRESSION
+        })
+    }
 }
 
 /// Keyed digests of an idempotency key with its scope, and of the body that came with it.

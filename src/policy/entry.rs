@@ -1,4 +1,4 @@
-use crate::model::{Accepted, Cause, Location, MessageId, Time, Wait};
+use crate::model::{Accepted, Cause, DestinationId, Location, MessageId, Time, Wait};
 
 /// One live delivery. A backlog is made of these alone, so every byte here counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,6 +76,13 @@ impl Entry {
             wait: Wait::Schedule,
             hold: Hold::shared_by(accepted.destinations.len()),
         }
+    }
+
+    /// The delivery to one destination. It has a cause only if it begins as a dead letter.
+    pub fn to(destination: DestinationId, accepted: &Accepted) -> Self {
+        let entry = Self::new(accepted);
+        let dead = |cause| Self { cause, due: accepted.id.accepted_at(), ..entry };
+        accepted.failure(destination).map_or(entry, dead)
     }
 
     /// Points at the blob of `copy` from now on.

@@ -31,7 +31,11 @@ pub struct Posture {
 impl Lane {
     pub fn admit(&mut self, entry: Entry, tenant: Option<SmolStr>) {
         self.posture.tenant = tenant;
-        self.pending.insert(entry);
+        if entry.cause.is_of_expression() {
+            self.dead.insert(entry);
+        } else {
+            self.pending.insert(entry);
+        }
     }
 
     pub fn entry(&self, message: MessageId) -> Option<&Entry> {
@@ -122,9 +126,10 @@ impl Lane {
         self.decided.push((now, transition));
     }
 
-    /// False if there is no such dead letter.
+    /// False if there is no such dead letter, or it has no destination to go to.
     pub fn redrive(&mut self, message: MessageId, now: Time) -> bool {
-        self.decide_if(self.dead.get(message).is_some(), now, Transition::Redriven { message })
+        let can_go = self.dead.get(message).is_some_and(|entry| entry.cause != Cause::UNROUTABLE);
+        self.decide_if(can_go, now, Transition::Redriven { message })
     }
 
     /// False if there is no such dead letter.

@@ -91,6 +91,7 @@ impl Relay {
     /// Every hit must be a delivery.
     pub(super) async fn show_deliveries(&self, hits: &[Hit]) -> Vec<Delivery> {
         let present = self.present(hits).await;
+        let reasons = self.reasons(hits).await;
         let show = |hit: &Hit| {
             let (row, delivery) = (&hit.row, hit.delivery()?);
             let present = present.get(&hit.id);
@@ -99,7 +100,10 @@ impl Relay {
                 _ => delivery.status,
             };
             let waiting = present.filter(|(_, reason)| reason.is_some());
-            let last_error = delivery.cause.error();
+            let last_error = delivery.cause.error().map(|error| match reasons.get(&hit.id) {
+                Some(reason) => format!("{error} ({reason})"),
+                None => error,
+            });
             Some(Delivery {
                 id: hit.id.to_string(),
                 message_id: row.original().to_string(),

@@ -7,9 +7,10 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 
 use crate::dispatch::{Context, Registry};
-use crate::model::{DeliveryId, DestinationId, Destinations, MessageId, Record, Time};
+use crate::ingest::{Intake, from_stored};
+use crate::model::{DeliveryId, DestinationId, MessageId, Record, Time};
 use crate::store::{
-    Desk, Draft, Error, Head, Host, Operator, Payload, Progress, Receipts, Snapshot, State, Steer,
+    Desk, Draft, Error, Host, Operator, Payload, Progress, Receipts, Snapshot, State, Steer,
 };
 
 /// How long clean-up waits for the index. An index that is left behind is rebuilt.
@@ -91,15 +92,8 @@ impl Desk for Live {
         Ok(self.runtime.block_on(self.context.journal.accept(drafts.into(), None))?)
     }
 
-    fn route(&self, payload: &Payload<'_>, to: Option<DestinationId>) -> Destinations {
-        let Head { source, kind, tenant, url, destination, .. } = payload.head;
-        let catalog = &self.context.catalog;
-        let own = url.map(|url| DestinationId::of_url(&self.context.key, tenant, url));
-        let Some(target) = to.or(own).or(destination.map(DestinationId::named)) else {
-            return catalog.route(source, kind, tenant);
-        };
-        let is_its_tenants =
-            catalog.destination(target).is_some_and(|to| to.tenant.as_deref() == tenant);
-        (own == Some(target) || is_its_tenants).then_some(target).into_iter().collect()
+    fn route(&self, payload: &Payload<'_>, to: Option<DestinationId>) -> Option<Draft> {
+        let Context { egress, clock, key, .. } = &*self.context;
+        from_stored(Intake { catalog: &self.context.catalog, egress, clock, key }, payload, to)
     }
 }

@@ -7,7 +7,8 @@ use bytes::Bytes;
 
 use super::Relay;
 use super::views::{Listing, Message, MessageDetail, Mismatch, Moment};
-use crate::ingest::{Code, Rejection};
+use crate::expr::Headers;
+use crate::ingest::{Code, Rejection, subject_of};
 use crate::model::{DeliveryId, DestinationId, MessageId};
 use crate::store::{Hit, MessageRow, Page, Payload, Receipt, Search};
 
@@ -76,18 +77,18 @@ impl Relay {
     }
 
     fn mismatches(&self, row: &MessageRow, payload: Option<&Payload<'_>>) -> Vec<Mismatch> {
-        if payload.is_none_or(|payload| payload.head.url.or(payload.head.destination).is_some()) {
-            return Vec::new();
-        }
-        let (kind, tenant) = (row.kind.as_deref(), row.tenant.as_deref());
+        let is_routed = |it: &&Payload<'_>| it.head.url.or(it.head.destination).is_none();
+        let Some(payload) = payload.filter(is_routed) else { return Vec::new() };
+        let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
+        let (subject, tenant) =
+            (subject_of(&payload.head, headers, payload.body), payload.head.tenant);
         let others =
             || self.context.catalog.destinations().filter(|to| row.delivery(to.id).is_none());
         // The near misses come first, as other tenants' destinations can be very many.
         let own = others().filter(|to| to.tenant.as_deref() == tenant);
         let all = own.chain(others().filter(|to| to.tenant.as_deref() != tenant));
         let explained = all.take(MOST_MISMATCHES).map(|to| {
-            let later = "it matches today, but did not when the message came";
-            let reason = to.mismatch(&row.source, kind, tenant).unwrap_or(later);
+            let reason = super::reasons::mismatch(to, &subject);
             Mismatch { destination: to.name.to_string(), reason: reason.into() }
         });
         explained.collect()

@@ -10,6 +10,7 @@ mod jobs;
 mod messages;
 mod monitor;
 mod pump;
+mod reasons;
 mod upkeep;
 pub mod views;
 mod watchdog;

@@ -30,7 +30,7 @@ pub async fn run(
                         let uses = if accepted.not_before.is_some() {
                             0
                         } else {
-                            accepted.destinations.len()
+                            accepted.destinations.len() - accepted.failed.len()
                         };
                         context.blobs.keep(accepted.id, blob, uses);
                         arrivals.add(&accepted);
@@ -67,7 +67,7 @@ impl Sorted {
     fn add(&mut self, accepted: &Accepted) {
         for &id in &accepted.destinations {
             let first = || (Vec::new(), accepted.tenant.clone());
-            self.0.entry(id).or_insert_with(first).0.push(Entry::new(accepted));
+            self.0.entry(id).or_insert_with(first).0.push(Entry::to(id, accepted));
         }
     }
 

@@ -14,7 +14,7 @@ mod twilio;
 mod verifier;
 
 pub use call::{Answer, Call, Denial};
-pub use provider::Provider;
+pub use provider::{Presets, Provider};
 pub use scheme::{Encoding, Scheme, Stamp};
 pub use signer::{ReadySigner, Signer, SigningKey};
 pub use token::{Token, bearer};

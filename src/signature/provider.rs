@@ -29,7 +29,6 @@ pub enum Provider {
 
 /// Paths to a message's id and type. The first that is present wins.
 #[derive(Clone, Copy, Debug, Default)]
-#[expect(dead_code, reason = "sources do not label their messages yet")]
 pub struct Presets {
     pub id: &'static [&'static str],
     pub kind: &'static [&'static str],

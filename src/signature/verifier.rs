@@ -133,7 +133,6 @@ impl Verifier {
         self.provider
     }
 
-    #[expect(dead_code, reason = "sources do not label their messages yet")]
     pub fn presets(&self) -> Presets {
         self.provider.presets()
     }

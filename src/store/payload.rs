@@ -20,6 +20,10 @@ pub struct Head<'a> {
     pub idempotency_key: Option<&'a str>,
     pub correlation_id: Option<&'a str>,
     pub replay_of: Option<MessageId>,
+    /// Why one of the source's expressions failed. The labels above are then incomplete.
+    pub label_failure: Option<&'a str>,
+    /// The text of `Reasons`.
+    pub filter_failures: &'a str,
 }
 
 impl Head<'_> {
@@ -60,13 +64,6 @@ impl<'a> Payload<'a> {
         blob.reserve_exact(body.len());
         blob.extend_from_slice(body);
         blob.into()
-    }
-
-    /// The same headers and body under another head.
-    pub fn with_head(&self, head: &Head<'_>) -> Bytes {
-        let mut encoded = Vec::new();
-        codec::encode(head, &mut encoded);
-        [&encoded, self.header_lines, b"\n", self.body].concat().into()
     }
 
     pub fn decode(mut blob: &'a [u8]) -> Option<Self> {

@@ -205,7 +205,7 @@ impl Snapshot {
             Record::Accepted(accepted) => {
                 for &destination in &accepted.destinations {
                     let lane = self.lanes.entry(destination).or_default();
-                    lane.admit(Entry::new(accepted), accepted.tenant.clone());
+                    lane.admit(Entry::to(destination, accepted), accepted.tenant.clone());
                 }
             }
             Record::Moved(moved) => {

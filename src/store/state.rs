@@ -175,6 +175,7 @@ impl State {
                 self.totals.accepted += u64::from(accepted.replay_of.is_none());
                 self.totals.unrouted += u64::from(accepted.destinations.is_empty());
                 self.totals.deliveries += accepted.destinations.len() as u64;
+                accepted.failed.iter().for_each(|_| self.totals.count_failure());
             }
             Record::Duplicate => self.totals.duplicates += 1,
             Record::Changed(change) => {

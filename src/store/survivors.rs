@@ -78,7 +78,9 @@ impl<'a> Survivors<'a> {
             Record::Accepted(mut accepted) | Record::Moved(mut accepted) => {
                 let (id, blob) = (accepted.id, accepted.blob);
                 let points_here = |entry: &Entry| entry.blob == blob;
-                accepted.destinations.retain(|&mut to| self.entry(to, id).is_some_and(points_here));
+                let is_live = |to: &mut _| self.entry(*to, id).is_some_and(points_here);
+                accepted.destinations.retain(is_live);
+                accepted.failed.retain(is_live);
                 (!accepted.destinations.is_empty()).then_some(Record::Moved(accepted))
             }
             Record::Changed(change) | Record::Recalled(change) => {

@@ -16,6 +16,7 @@ mod crash;
 mod disk;
 mod entrances;
 mod erasure;
+mod expressions;
 mod history;
 mod jobs;
 mod layout;

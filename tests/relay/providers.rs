@@ -191,3 +191,38 @@ fn a_described_scheme_is_renewed_with_the_senders_secret_or_else_the_first() {
         assert_eq!(seen.header("x-sig").unwrap(), signed(secret, time));
     }
 }
+
+#[test]
+fn providers_preset_the_id_and_the_type_unless_the_source_has_its_own() {
+    let config = source("stripe", "stripe", &["s"])
+        + &source("github", "github", &["s"])
+        + &source("meta", "meta", &["s"])
+        + "verify_token = 't'\n"
+        + &source("own", "github", &["s"])
+        + "id = 'body.n'\ntype = 'body.action'\n";
+    let relay = Relay::start(&config);
+    let kind = |id: &str| relay.get(&format!("/messages/{id}"))["type"].clone();
+    let stripe = |body: &str| {
+        let time = now();
+        let signature = format!("t={time},v1={}", hex_mac("s", &format!("{time}.{body}")));
+        post(&relay, "stripe", body).header("stripe-signature", &signature).send().message_id()
+    };
+    let hub = |name: &str, delivery: &str, body: &str| {
+        let signature = format!("sha256={}", hex_mac("s", body));
+        let request = post(&relay, name, body).header("x-hub-signature-256", &signature);
+        let request = request.header("x-github-delivery", delivery);
+        request.header("x-github-event", "push").send().message_id()
+    };
+    let charge = stripe(r#"{"id": "evt_1", "type": "charge.paid", "pending_webhooks": 2}"#);
+    assert_eq!(stripe(r#"{"id": "evt_1", "type": "charge.paid", "pending_webhooks": 1}"#), charge);
+    assert_ne!(stripe("{broken"), stripe("{broken"));
+    let push = hub("github", "a", "{}");
+    assert_eq!(hub("github", "a", "{}"), push);
+    assert_ne!(hub("github", "b", "{}"), push);
+    assert_eq!(hub("meta", "a", "[1]"), hub("meta", "b", "[1]"));
+    assert_ne!(hub("meta", "a", "[1]"), hub("meta", "a", "[2]"));
+    let own = hub("own", "a", r#"{"n": 1, "action": "opened"}"#);
+    assert_eq!(hub("own", "b", r#"{"n": 1}"#), own);
+    assert_eq!([kind(&charge), kind(&push), kind(&own)], ["charge.paid", "push", "opened"]);
+    relay.wait_stats(json!({"dead_letters": 0}));
+}

@@ -96,13 +96,18 @@ impl MessageRow {
         if !self.is_known() {
             self.accepted_at = accepted.id.accepted_at().0 as i64 + skew_ms;
         }
+        for &to in &accepted.destinations {
+            let mut delivery = DeliveryRow::new(to, self.accepted_at);
+            if let Some(cause) = accepted.failure(to) {
+                (delivery.status, delivery.cause) = (Status::Failed, cause);
+            }
+            self.deliveries.push(delivery);
+        }
         let earlier = std::mem::replace(&mut self.blob, accepted.blob);
         self.leftovers.extend(Some(earlier).filter(|blob| blob.len > 0));
         self.segment = accepted.blob.segment;
         (self.source, self.kind, self.tenant) = (accepted.source, accepted.kind, accepted.tenant);
         (self.replay_of, self.key) = (accepted.replay_of, accepted.key);
-        let at = self.accepted_at;
-        self.deliveries.extend(accepted.destinations.iter().map(|&to| DeliveryRow::new(to, at)));
         if self.deliveries.len() > 1 {
             // The sort is stable, so a delivery that was known stays as it was.
             self.deliveries.sort_by_key(|delivery| delivery.destination);

@@ -21,6 +21,7 @@ fn key(number: u64) -> Key {
 
 fn message(id: MessageId, key: Key, destinations: u64) -> Accepted {
     Accepted {
+        failed: Default::default(),
         replay_of: None,
         id,
         source: "source".into(),

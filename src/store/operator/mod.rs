@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 pub(super) use self::erasure::overwrite;
 pub use self::job::{Action, Job, JobState};
 use super::{Draft, Error, History, Host, Payload, Receipts, State};
-use crate::model::{DeliveryId, DestinationId, Destinations, MessageId, Time};
+use crate::model::{DeliveryId, DestinationId, MessageId, Time};
 use crate::policy::Lane;
 
 /// How long a request waits for the index before it is told that the index is being rebuilt.
@@ -28,8 +28,8 @@ pub trait Desk: Host {
     /// Returns once the changes are synced, with how many there were.
     fn steer(&mut self, steer: Steer, deliveries: &[DeliveryId]) -> Result<usize, Error>;
     fn accept(&mut self, drafts: Vec<Draft>) -> Result<Receipts, Error>;
-    /// Where the message goes today, or `to` if it may go there.
-    fn route(&self, payload: &Payload<'_>, to: Option<DestinationId>) -> Destinations;
+    /// A copy of the message for where it goes today, or for `to` if it may go there.
+    fn route(&self, payload: &Payload<'_>, to: Option<DestinationId>) -> Option<Draft>;
 }
 
 pub struct Operator {

@@ -4,7 +4,7 @@
 use bytes::Bytes;
 
 use super::{Desk, Operator};
-use crate::model::{Accepted, DestinationId, Fingerprint, MessageId};
+use crate::model::{DestinationId, Fingerprint, MessageId};
 use crate::store::{Draft, Error, Head, MessageRow, Payload, Receipts, codec};
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -69,12 +69,10 @@ fn draft(
     blob: &[u8],
     to: Option<DestinationId>,
 ) -> Option<Draft> {
-    let payload = Payload::decode(blob)?;
+    let mut payload = Payload::decode(blob)?;
     // A receiver that has seen the sender's key would take the replay for a repeat, and drop it.
-    let head = Head { replay_of: Some(row.id), idempotency_key: None, ..payload.head };
-    let destinations = desk.route(&payload, to);
-    let accepted = Accepted { destinations, key: row.key, ..head.labels() };
-    (!accepted.destinations.is_empty()).then(|| Draft { accepted, blob: payload.with_head(&head) })
+    payload.head = Head { replay_of: Some(row.id), idempotency_key: None, ..payload.head };
+    desk.route(&payload, to)
 }
 
 fn fingerprint(once: u64, message: MessageId) -> Fingerprint {

@@ -159,7 +159,7 @@ impl Salvaged {
             }
             // Apart from the lane, as these old attempts must not touch its circuit.
             let mut apart = Lane::default();
-            apart.admit(Entry::new(&moved), None);
+            apart.admit(Entry::to(delivery.destination, &moved), None);
             for change in changes.values() {
                 bridge(&mut apart, moved.id, change);
                 apart.apply(change.at, &change.transition);

@@ -1,0 +1,15 @@
+//! CEL expressions over a message. Tenants write them, so all of it is bounded: the text and its
+//! nesting when it is compiled, and the work when it runs.
+
+mod body;
+mod expression;
+mod meter;
+mod path;
+mod prepare;
+mod subject;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use expression::Expression;
+pub use subject::{Headers, Subject};

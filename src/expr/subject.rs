@@ -1,0 +1,80 @@
+//! A message as expressions see it. What takes work is made on first use, and kept.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use cel::common::types::CelString;
+use cel::common::value::{CowVal, Val};
+use cel::context::VariableResolver;
+
+use super::body::Body;
+use super::tree::{self, Tree};
+
+/// Calls its argument with each header's lower-case name and its value.
+pub type Headers<'a> = &'a (dyn Fn(&mut dyn FnMut(&[u8], &[u8])) + Sync);
+
+pub struct Subject<'a> {
+    pub source: &'a str,
+    pub kind: Option<Cow<'a, str>>,
+    pub tenant: Option<Cow<'a, str>>,
+    pub key: Option<Cow<'a, str>>,
+    pub(super) body: Body<'a>,
+    headers: Headers<'a>,
+    header_map: OnceLock<Tree>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(source: &'a str, headers: Headers<'a>, body: &'a [u8]) -> Self {
+        let (body, header_map) = (Body::new(body), OnceLock::new());
+        Self { source, kind: None, tenant: None, key: None, body, headers, header_map }
+    }
+
+    /// The same message, and the same parsed body, with other headers.
+    pub fn with_headers(self, headers: Headers<'a>) -> Self {
+        Self { headers, header_map: OnceLock::new(), ..self }
+    }
+
+    pub(super) fn header(&self, wanted: &str) -> Option<String> {
+        let mut found = None;
+        (self.headers)(&mut |name, value| {
+            if name == wanted.as_bytes() {
+                join(found.get_or_insert_default(), value);
+            }
+        });
+        found
+    }
+
+    pub(super) fn tree(&self) -> Result<Option<&Tree>, String> {
+        self.body.tree(|| self.header("content-type"))
+    }
+
+    fn header_map(&self) -> Tree {
+        let mut joined = HashMap::<String, String>::new();
+        (self.headers)(&mut |name, value| {
+            join(joined.entry(String::from_utf8_lossy(name).into()).or_default(), value);
+        });
+        tree::of_texts(joined.into_iter())
+    }
+}
+
+fn join(values: &mut String, value: &[u8]) {
+    values.push_str(if values.is_empty() { "" } else { ", " });
+    values.push_str(&String::from_utf8_lossy(value));
+}
+
+impl VariableResolver for Subject<'_> {
+    fn resolve<'b>(&'b self, variable: &str) -> Option<CowVal<'b, 'b>> {
+        let whole = |tree: &'b Tree| CowVal::Borrowed(tree.as_ref() as &dyn Val);
+        let text = match variable {
+            "body" => return self.tree().ok()?.map(whole),
+            "headers" => return Some(whole(self.header_map.get_or_init(|| self.header_map()))),
+            "source" => Some(self.source),
+            "type" => self.kind.as_deref(),
+            "tenant" => self.tenant.as_deref(),
+            "key" => self.key.as_deref(),
+            _ => return None,
+        };
+        Some(CowVal::owned(CelString::from(text.unwrap_or(""))))
+    }
+}

@@ -1,0 +1,96 @@
+//! Builds the interpreter's values straight from JSON, with a bound on their number.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+
+use cel::common::types::{
+    CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt,
+};
+use cel::common::value::Val;
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+
+/// A value takes some fifty times the two bytes that can spell it.
+pub const MAX_VALUES: usize = 250_000;
+
+pub type Tree = Box<dyn Val>;
+
+pub fn too_many() -> String {
+    format!("it has more than {MAX_VALUES} values")
+}
+
+/// The parser itself stops at a depth of 128.
+pub fn of_json(json: &[u8]) -> serde_json::Result<Tree> {
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    let tree = Builder(&Cell::new(MAX_VALUES)).deserialize(&mut parser)?;
+    parser.end().map(|()| tree)
+}
+
+pub fn of_texts(pairs: impl Iterator<Item = (String, String)>) -> Tree {
+    let entry = |(name, text)| (CelMapKey::from(name), Box::new(CelString::from(text)) as Tree);
+    Box::new(CelMap::from(pairs.map(entry).collect::<HashMap<_, _>>()))
+}
+
+/// Holds how many more values there may be.
+#[derive(Clone, Copy)]
+struct Builder<'a>(&'a Cell<usize>);
+
+impl<'de> DeserializeSeed<'de> for Builder<'_> {
+    type Value = Tree;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Tree, D::Error> {
+        self.0.set(self.0.get().checked_sub(1).ok_or_else(|| D::Error::custom(too_many()))?);
+        parser.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Builder<'_> {
+    type Value = Tree;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Tree, E> {
+        Ok(Box::new(CelNull))
+    }
+
+    fn visit_bool<E>(self, truth: bool) -> Result<Tree, E> {
+        Ok(Box::new(CelBool::from(truth)))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Tree, E> {
+        Ok(Box::new(CelInt::from(number)))
+    }
+
+    /// Literals are signed, and CEL's arithmetic does not mix the two kinds.
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Tree, E> {
+        match i64::try_from(number) {
+            Ok(signed) => self.visit_i64(signed),
+            Err(_) => Ok(Box::new(CelUInt::from(number))),
+        }
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Tree, E> {
+        Ok(Box::new(CelDouble::from(number)))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Tree, E> {
+        Ok(Box::new(CelString::from(text.to_owned())))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<Tree, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = array.next_element_seed(self)? {
+            items.push(item);
+        }
+        Ok(Box::new(CelList::from(items)))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Tree, A::Error> {
+        let mut members = HashMap::new();
+        while let Some(name) = object.next_key::<String>()? {
+            members.insert(CelMapKey::from(name), object.next_value_seed(self)?);
+        }
+        Ok(Box::new(CelMap::from(members)))
+    }
+}

@@ -1,0 +1,107 @@
+//! Chooses a message's deliveries, for both entrances and for replay.
+
+use smallvec::smallvec;
+
+use super::Intake;
+use super::labelling::{self, Labelled};
+use super::message::Message;
+use crate::config::Catalog;
+use crate::expr::{Headers, Subject};
+use crate::model::{DestinationId, Destinations};
+use crate::store::{Draft, Head, Payload, Reasons};
+
+#[derive(Default)]
+pub(super) struct Routed {
+    pub destinations: Destinations,
+    /// Those of them whose deliveries begin as dead letters, and why.
+    pub failed: Destinations,
+    pub reasons: Reasons,
+}
+
+impl Routed {
+    /// A sender or an operator chose the destination, so no filter has a say.
+    pub fn to(destination: DestinationId) -> Self {
+        Self { destinations: smallvec![destination], ..Self::default() }
+    }
+}
+
+pub(super) fn route(catalog: &Catalog, subject: &Subject<'_>, labelled: &Labelled<'_>) -> Routed {
+    let mut routed = Routed::default();
+    let (kind, tenant) = (subject.kind.as_deref(), subject.tenant.as_deref());
+    // Not even dead letters go to a guessed tenant, as a redrive would deliver them.
+    if !labelled.tenant_is_unknown {
+        for to in catalog.subscribers(subject.source, kind, tenant) {
+            match to.filter.as_ref().map_or(Ok(true), |filter| filter.holds(subject)) {
+                Ok(false) => continue,
+                Ok(true) => {}
+                Err(why) => {
+                    routed.failed.push(to.id);
+                    routed.reasons.add(to.id, &format!("`filter` failed: {why}"));
+                }
+            }
+            routed.destinations.push(to.id);
+        }
+    }
+    if labelled.failure.is_some() {
+        if routed.destinations.is_empty() {
+            routed.destinations.push(DestinationId::NOWHERE);
+        }
+        routed.failed.clone_from(&routed.destinations);
+    }
+    routed.failed.sort_unstable();
+    routed
+}
+
+/// A message whose labels are known.
+pub fn subject_of<'a>(head: &Head<'a>, headers: Headers<'a>, body: &'a [u8]) -> Subject<'a> {
+    let mut subject = Subject::new(head.source, headers, body);
+    subject.kind = head.kind.map(Into::into);
+    subject.tenant = head.tenant.map(Into::into);
+    subject.key = head.key.map(Into::into);
+    subject
+}
+
+pub(super) fn labelled_head<'a>(
+    subject: &'a Subject<'_>,
+    labelled: &'a Labelled<'_>,
+    rest: Head<'a>,
+) -> Head<'a> {
+    Head {
+        source: subject.source,
+        kind: subject.kind.as_deref(),
+        tenant: subject.tenant.as_deref(),
+        key: subject.key.as_deref(),
+        label_failure: labelled.failure.as_deref(),
+        ..rest
+    }
+}
+
+/// A stored message on its way to where it goes today, or to `to` if it may go there.
+pub fn from_stored(
+    intake: Intake<'_>,
+    payload: &Payload<'_>,
+    to: Option<DestinationId>,
+) -> Option<Draft> {
+    let (catalog, stored) = (intake.catalog, payload.head);
+    let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
+    let mut subject = subject_of(&stored, headers, payload.body);
+    let labelled = match stored.label_failure {
+        Some(_) => labelling::apply(&catalog.source(stored.source)?.labels, &mut subject),
+        None => Labelled::default(),
+    };
+    let head = labelled_head(&subject, &labelled, stored);
+    let own = head.url.map(|url| DestinationId::of_url(intake.key, head.tenant, url));
+    let routed = match to.or(own).or(head.destination.map(DestinationId::named)) {
+        None => route(catalog, &subject, &labelled),
+        Some(target) => {
+            let is_its_tenants = !labelled.tenant_is_unknown
+                && catalog
+                    .destination(target)
+                    .is_some_and(|to| to.tenant.as_deref() == head.tenant);
+            (own == Some(target) || is_its_tenants).then(|| Routed::to(target))?
+        }
+    };
+    let headers = payload.headers().filter_map(|(name, it)| Some((str::from_utf8(name).ok()?, it)));
+    let message = Message { head, body: payload.body, routed, not_before: None, fingerprint: None };
+    (!message.routed.destinations.is_empty()).then(|| intake.draft(message, headers))
+}
