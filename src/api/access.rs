@@ -1,12 +1,14 @@
 //! Who may call the API.
 
 use std::net::IpAddr;
+use std::sync::{Arc, LazyLock};
 
 use http::HeaderMap;
 use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
 
 use crate::ingest::{Code, Rejection};
+use crate::relay::{Caller, Relay, Scope};
 use crate::signature::{Token, bearer};
 
 pub enum Access {
@@ -27,19 +29,37 @@ impl Access {
         }
     }
 
-    /// Gives the caller's name.
-    pub(super) fn authorize(&self, headers: &HeaderMap) -> Result<&'static str, Rejection> {
-        match self {
-            Self::Token(token)
-                if !bearer(headers).is_some_and(|offered| token.matches(offered)) =>
-            {
-                Err(Code::UNAUTHORIZED.because(
-                    "send `Authorization: Bearer TOKEN`, with HOOKWAL_TOKEN or the content of \
-                     `admin-token` in the data directory",
-                ))
+    /// Stored tokens are known only once there is a `relay`.
+    pub(super) fn authorize(
+        &self,
+        headers: &HeaderMap,
+        scope: Scope,
+        relay: Result<&Arc<Relay>, Rejection>,
+    ) -> Result<Arc<Caller>, Rejection> {
+        static ADMIN: LazyLock<Arc<Caller>> = LazyLock::new(|| Caller::built_in(Caller::ADMIN));
+        static DEMO: LazyLock<Arc<Caller>> = LazyLock::new(|| Caller::built_in(Caller::DEMO));
+        let caller = match (self, bearer(headers)) {
+            (Self::Token(admin), Some(offered)) if admin.matches(offered) => Some(ADMIN.clone()),
+            (Self::Token(_), Some(offered)) => relay?.caller(&Token::new(offered)),
+            (Self::Token(_), None) => None,
+            // So that tenants' tokens can be tried out in the demo too.
+            (Self::Demo, Some(offered)) => {
+                relay?.caller(&Token::new(offered)).or(Some(DEMO.clone()))
             }
-            Self::Token(_) => Ok("admin"),
-            Self::Demo => Ok("demo"),
+            (Self::Demo, None) => Some(DEMO.clone()),
+        };
+        let caller = caller.ok_or_else(|| {
+            Code::UNAUTHORIZED.because(
+                "send `Authorization: Bearer TOKEN`; the admin token is HOOKWAL_TOKEN, or the \
+                 content of `admin-token` in the data directory",
+            )
+        })?;
+        match caller.has(scope) {
+            true => Ok(caller),
+            false => Err(Code::FORBIDDEN.because(format!(
+                "this needs a token with the scope {}",
+                serde_json::json!(scope)
+            ))),
         }
     }
 }
@@ -51,9 +71,11 @@ fn is_local(headers: &HeaderMap) -> bool {
         name.eq_ignore_ascii_case("localhost")
             || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     });
-    let is_own_page = headers
-        .get(ORIGIN)
-        .is_none_or(|origin| origin.as_bytes().strip_prefix(b"http://") == Some(host.as_bytes()));
+    let is_own_page = headers.get(ORIGIN).is_none_or(|origin| {
+        [&b"http://"[..], b"https://"]
+            .iter()
+            .any(|scheme| origin.as_bytes().strip_prefix(*scheme) == Some(host.as_bytes()))
+    });
     let is_forwarded = headers.keys().map(http::HeaderName::as_str).any(|name| {
         name.starts_with("x-forwarded-")
             || matches!(name, "forwarded" | "via" | "x-real-ip" | "cf-connecting-ip")

@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 use super::App;
 use super::receipt::{self, Acceptance};
 use crate::ingest::{self, Code, Envelope, Enveloped, Intake, Rejection};
-use crate::relay::Relay;
+use crate::relay::{Relay, Scope};
 use crate::store::{Receipt, Refusal};
 
 const MESSAGE_ID: HeaderName = HeaderName::from_static("hookwal-message-id");
@@ -43,7 +43,7 @@ pub async fn receive_webhook(
 ) -> Result<Response, Rejection> {
     let relay = app.relay()?;
     let name = request.uri.path().trim_start_matches("/in/").trim_end_matches('/');
-    let source = relay.intake().catalog.source(name).cloned();
+    let source = relay.catalog().source(name).cloned();
     let source = source.ok_or_else(|| Code::NOT_FOUND.because("there is no such source"))?;
     if !source.verifier.takes(&request.method) {
         require_post(&request)?;
@@ -55,13 +55,12 @@ pub async fn receive_webhook(
     }
     let (body, room) = app.bodies.read(body).await?;
     let sender = source.clone();
-    let prepared =
-        prepare(relay, request, body, move |intake, request, body| {
-            match ingest::screen(&sender, request, Some(body), public_url.as_deref())? {
-                Some(handshake) => Ok(Break(handshake)),
-                None => ingest::from_source(intake, &sender, request, body).map(Continue),
-            }
-        });
+    let prepared = prepare(relay, None, request, body, move |intake, request, body| {
+        match ingest::screen(&sender, request, Some(body), public_url.as_deref())? {
+            Some(handshake) => Ok(Break(handshake)),
+            None => ingest::from_source(intake, &sender, request, body).map(Continue),
+        }
+    });
     let draft = match prepared.await? {
         Break(handshake) => return Ok(handshake.map(Body::from)),
         Continue(draft) => draft,
@@ -83,15 +82,16 @@ pub async fn send_message(
     request: Parts,
     body: Incoming,
 ) -> Result<Response, Rejection> {
-    let sender = app.access.authorize(&request.headers)?;
+    let caller = app.access.authorize(&request.headers, Scope::Send, app.relay())?;
     require_post(&request)?;
     let relay = app.relay()?;
     let (body, room) = app.bodies.read(body).await?;
-    let enveloped = prepare(relay, request, body, |intake, request, body| {
-        ingest::from_envelopes(intake, &request.headers, body)
-    });
+    let enveloped =
+        prepare(relay, caller.tenant.clone(), request, body, |intake, request, body| {
+            ingest::from_envelopes(intake, &request.headers, body)
+        });
     let Enveloped { drafts, is_array } = enveloped.await?;
-    app.throttle.admit_envelopes(sender, drafts.len())?;
+    app.throttle.admit_envelopes(&caller.name, drafts.len())?;
     let receipts = relay.accept(drafts, Some(room)).await.map_err(|refusal| match refusal {
         Refusal::KeyReused(index) if is_array => Rejection::from(refusal).at(index),
         _ => refusal.into(),
@@ -116,14 +116,17 @@ fn require_post(request: &Parts) -> Result<(), Rejection> {
 /// The request is dropped before the wait for the disk, so that its buffer can be used again.
 async fn prepare<T: Send + 'static>(
     relay: &Arc<Relay>,
+    tenant: Option<smol_str::SmolStr>,
     request: Parts,
     body: Bytes,
     work: impl FnOnce(Intake<'_>, &Parts, &[u8]) -> Result<T, Rejection> + Send + 'static,
 ) -> Result<T, Rejection> {
     if body.len() <= LARGEST_INLINE {
-        return work(relay.intake(), &request, &body);
+        return relay.intake(tenant.as_deref(), |intake| work(intake, &request, &body));
     }
     let relay = relay.clone();
-    let working = tokio::task::spawn_blocking(move || work(relay.intake(), &request, &body));
+    let working = tokio::task::spawn_blocking(move || {
+        relay.intake(tenant.as_deref(), |intake| work(intake, &request, &body))
+    });
     working.await.unwrap_or_else(|_| Err(Refusal::Stopping.into()))
 }

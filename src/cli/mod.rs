@@ -2,10 +2,12 @@
 
 mod admin_token;
 mod backup;
+mod check;
 mod descriptors;
 mod log_tools;
 mod place;
 mod progress;
+mod reload;
 mod serve;
 
 use std::io::IsTerminal;
@@ -25,6 +27,8 @@ struct Arguments {
 enum Command {
     /// Run the relay
     Serve(serve::Arguments),
+    /// Check a config file
+    Check(check::Arguments),
     /// Check, print or repair the stored data
     #[command(subcommand)]
     Wal(log_tools::Command),
@@ -44,6 +48,7 @@ pub fn main() -> ExitCode {
         false => messages.init(),
     }
     let done = match arguments.command {
+        Command::Check(arguments) => check::run(arguments),
         Command::Serve(arguments) => serve::run(arguments),
         Command::Wal(command) => log_tools::run(command),
         Command::Backup(arguments) => backup::run(arguments),

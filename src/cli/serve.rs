@@ -10,7 +10,7 @@ use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::place::Place;
-use super::{admin_token, descriptors};
+use super::{admin_token, descriptors, reload};
 use crate::api::{self, Access, App, Port, Role};
 use crate::config::parse_listen;
 use crate::observe::Metrics;
@@ -51,7 +51,8 @@ async fn serve(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
             "--demo has no token, so it listens only on loopback, not on {address}"
         );
     }
-    let stop = stop_signal()?;
+    let (stop, hangups) = (stop_signal()?, signal(SignalKind::hangup())?);
+    let fixed = reload::fixed_settings(&config);
     let sockets = descriptors::share_out(config.server.max_connections);
     let storage = Storage::lock(&data_dir)?;
     let access = match place.demo {
@@ -81,6 +82,7 @@ async fn serve(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
         () = &mut stop => return Ok(()),
     }
     let relay = booting.take_output().expect("the boot has ended")?;
+    tokio::spawn(reload::on_each(hangups, place, fixed, app.clone(), relay.clone()));
 
     stop.await;
     tracing::info!("stopping");

@@ -12,7 +12,7 @@ use crate::model::DestinationId;
 use crate::policy::Rules;
 use crate::signature::Signer;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Catalog {
     /// The rules of `/relay` URLs, and those that a destination inherits.
     pub defaults: Arc<Rules>,
@@ -21,6 +21,7 @@ pub struct Catalog {
     by_name: BTreeMap<SmolStr, Arc<Destination>>,
     by_id: HashMap<DestinationId, Arc<Destination>>,
     routes: Routes,
+    pub(super) has_public_url: bool,
 }
 
 impl Catalog {
@@ -28,11 +29,24 @@ impl Catalog {
         Self { defaults, relay_signer, ..Self::default() }
     }
 
-    pub(super) fn add_source(&mut self, source: Source) {
+    pub fn add_source(&mut self, source: Source) {
         self.sources.insert(source.name.clone(), Arc::new(source));
     }
 
-    pub(super) fn add_destination(&mut self, destination: Destination) {
+    pub fn remove_source(&mut self, name: &str) {
+        self.sources.remove(name);
+    }
+
+    pub fn remove_destination(&mut self, id: DestinationId) {
+        if let Some(destination) = self.by_id.remove(&id) {
+            self.by_name.remove(&destination.name);
+            self.routes.remove(&destination);
+        }
+    }
+
+    /// In place of any of the same name.
+    pub fn add_destination(&mut self, destination: Destination) {
+        self.remove_destination(destination.id);
         let destination = Arc::new(destination);
         self.routes.insert(&destination);
         self.by_id.insert(destination.id, destination.clone());
@@ -43,8 +57,8 @@ impl Catalog {
         self.sources.get(name)
     }
 
-    pub(super) fn source_names(&self) -> impl Iterator<Item = &str> {
-        self.sources.keys().map(SmolStr::as_str)
+    pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.sources.values()
     }
 
     pub fn destination(&self, id: DestinationId) -> Option<&Arc<Destination>> {

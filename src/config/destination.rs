@@ -11,7 +11,7 @@ use url::Url;
 use super::error::{Invalid, field, list, nearest};
 use super::spec::{DestinationSpec, RulesSpec};
 use super::value::{self, is_name, parse_url};
-use super::{Catalog, parse_header, source};
+use super::{Catalog, Origin, parse_header, source};
 use crate::expr::Expression;
 use crate::model::DestinationId;
 use crate::policy::Rules;
@@ -20,6 +20,7 @@ use crate::signature::{Signer, SigningKey};
 pub struct Destination {
     pub id: DestinationId,
     pub name: SmolStr,
+    pub origin: Origin,
     pub url: Url,
     pub tenant: Option<SmolStr>,
     pub rules: Arc<Rules>,
@@ -74,7 +75,10 @@ impl DestinationSpec {
         if name.starts_with(reserved) {
             return Err(refuse(format!("names that start with `{reserved}` are reserved")));
         }
-        let sources = list("sources", self.sources, |name| known_source(name, catalog))?;
+        let sources = list("sources", self.sources, |name| match self.origin {
+            Origin::File => known_source(name, catalog),
+            _ => value::name(name),
+        })?;
         let (sources, types) = match (sources, list("types", self.types, type_pattern)?) {
             (None, None) if self.filter.is_some() => {
                 let cause = "a filter chooses among subscribed messages; add `sources` or `types`";
@@ -91,6 +95,7 @@ impl DestinationSpec {
         Ok(Destination {
             id: DestinationId::named(&name),
             name,
+            origin: self.origin,
             url: field("url", self.url, parse_url)?
                 .ok_or_else(|| Invalid::new("url", "needs `url`"))?,
             tenant: field("tenant", self.tenant, label)?,
@@ -113,11 +118,19 @@ pub fn signer(secrets: Option<Vec<String>>) -> Result<Option<Signer>, Invalid> {
     }
 }
 
+impl Catalog {
+    pub fn check_sources(&self, destination: &Destination) -> Result<(), String> {
+        destination.sources.iter().try_for_each(|name| known_source(name, self).map(drop))
+    }
+}
+
 fn known_source(name: &str, catalog: &Catalog) -> Result<SmolStr, String> {
     if catalog.source(name).is_some() || source::BUILT_IN.contains(&name) {
         return Ok(name.into());
     }
-    let known = nearest(name, catalog.source_names().chain([source::API])).unwrap_or(source::API);
+    let known =
+        nearest(name, catalog.sources().map(|known| known.name.as_str()).chain([source::API]))
+            .unwrap_or(source::API);
     let shown = if is_name(name) { format!(" `{name}`") } else { String::new() };
     Err(format!("unknown source{shown}; the nearest known source is `{known}`"))
 }
@@ -129,7 +142,7 @@ fn type_pattern(text: &str) -> Result<SmolStr, String> {
     label(text)
 }
 
-fn label(text: &str) -> Result<SmolStr, String> {
+pub fn label(text: &str) -> Result<SmolStr, String> {
     let fits = (1..=255).contains(&text.len()) && !text.contains(char::is_control);
     fits.then(|| text.into()).ok_or_else(|| "expected 1 to 255 bytes of printable text".into())
 }

@@ -16,7 +16,6 @@ use super::spec::{DestinationSpec, FileSpec};
 use super::value::network;
 use super::{AttemptLog, Catalog, Server, Storage};
 use crate::policy::{CircuitRules, Retry, Rules};
-use crate::signature::Provider;
 
 const LOOPBACK: [IpNet; 2] = [
     IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(127, 0, 0, 0)), 8),
@@ -102,14 +101,10 @@ fn compile(spec: FileSpec, directory: &Path, demo: bool) -> Result<Config, Inval
         spec.defaults.compile(&base).map_err(within("defaults"))?,
         signer(spec.relay.secrets).map_err(within("relay"))?.unwrap_or_default(),
     );
-    let has_public_url = spec.server.public_url.is_some();
+    catalog.has_public_url = spec.server.public_url.is_some();
     for (name, spec) in spec.sources {
         let locate = |error: Invalid| error.within(&name).within("sources");
-        let source = spec.compile(&name).map_err(locate)?;
-        if source.verifier.provider() == Provider::Twilio && !has_public_url {
-            let cause = "Twilio signs the URL that it calls, so set `server.public_url`";
-            return Err(locate(Invalid::new("verify", cause)));
-        }
+        let source = spec.compile(&name, &catalog).map_err(locate)?;
         catalog.add_source(source);
     }
     add_destinations(&mut catalog, spec.destinations)?;

@@ -4,6 +4,7 @@
 //! report an `Invalid` key, knowing nothing of files or lines.
 
 mod catalog;
+mod definition;
 mod destination;
 mod document;
 mod environment;
@@ -22,10 +23,11 @@ mod value;
 mod verification;
 
 pub use catalog::Catalog;
-pub use destination::Destination;
+pub use definition::{Definition, Origin};
+pub use destination::{Destination, label as parse_label};
 pub use header::{is_reserved_header, parse_header};
 pub use labels::{Label, Labels};
 pub use load::Config;
 pub use settings::{AttemptLog, Server, Storage, TlsFiles};
 pub use source::Source;
-pub use value::{parse_duration, parse_listen, parse_rate, parse_url};
+pub use value::{name as parse_name, parse_duration, parse_listen, parse_rate, parse_url};

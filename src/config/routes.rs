@@ -32,6 +32,16 @@ impl Routes {
         }
     }
 
+    pub fn remove(&mut self, destination: &Destination) {
+        for key in self.keys(destination) {
+            let filed = self.filed.entry(key).or_default();
+            filed.retain(|other| other.id != destination.id);
+            if filed.is_empty() {
+                self.filed.remove(&key);
+            }
+        }
+    }
+
     /// Leaves out a pattern that another covers, so that no message finds a destination twice.
     fn keys(&self, destination: &Destination) -> BTreeSet<u64> {
         let types = &destination.types;

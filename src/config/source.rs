@@ -17,19 +17,28 @@ pub const BUILT_IN: [&str; 2] = [API, "hookwal"];
 pub struct Source {
     pub name: SmolStr,
     pub rate: Option<Rate>,
+    pub origin: super::Origin,
+    /// What `verify` says.
+    pub scheme: SmolStr,
     pub verifier: Verifier,
     pub labels: Labels,
 }
 
 impl SourceSpec {
-    pub fn compile(self, name: &str) -> Result<Source, Invalid> {
+    pub fn compile(self, name: &str, catalog: &super::Catalog) -> Result<Source, Invalid> {
         let refuse = |cause| Invalid { path: Vec::new(), cause };
         let name = value::name(name).map_err(refuse)?;
         if BUILT_IN.contains(&name.as_str()) {
             return Err(refuse("this name is reserved; choose another".into()));
         }
         let verifier = self.verifier()?;
+        if verifier.provider() == crate::signature::Provider::Twilio && !catalog.has_public_url {
+            let cause = "Twilio signs the URL that it calls, so set `server.public_url`";
+            return Err(Invalid::new("verify", cause));
+        }
         let labels = Labels::compile(&self, verifier.presets())?;
-        Ok(Source { name, rate: field("rate", self.rate, value::parse_rate)?, verifier, labels })
+        let scheme = self.verify.as_deref().unwrap_or("").trim().to_ascii_lowercase().into();
+        let rate = field("rate", self.rate, value::parse_rate)?;
+        Ok(Source { name, origin: Default::default(), scheme, rate, verifier, labels })
     }
 }

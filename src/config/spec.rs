@@ -96,6 +96,8 @@ pub struct SourceSpec {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct DestinationSpec {
+    #[serde(skip)]
+    pub origin: super::Origin,
     pub url: Option<String>,
     pub sources: Option<Vec<String>>,
     pub types: Option<Vec<String>>,

@@ -28,8 +28,10 @@ const SOON: Duration = Duration::from_millis(500);
 const BLOCKED_POLL: Duration = Duration::from_millis(250);
 
 pub enum Command {
-    /// Deliveries that are in the log, and their tenant. With none, it only wakes the actor.
+    /// Deliveries that are in the log, and their tenant.
     Admit(Vec<Entry>, Option<SmolStr>),
+    /// The destination's definition may have changed.
+    Refresh,
     /// Reads or changes the lane. What it returns runs once its changes are with the journal.
     Visit(Visit),
 }
@@ -129,6 +131,7 @@ impl Message<Command> for Courier {
                     }
                 }
             }
+            Command::Refresh => self.route = Route::new(&self.context, self.id),
             Command::Visit(visit) => {
                 let then = visit(&mut self.lane, self.context.clock.now());
                 self.log_decisions();
@@ -141,6 +144,9 @@ impl Message<Command> for Courier {
 impl Courier {
     /// Logs what is decided and starts what may start. Gives the next time to do so.
     fn step(&mut self, now: Time) -> Time {
+        if self.route.as_ref().is_some_and(|route| now >= route.stale_at) {
+            self.route = Route::new(&self.context, self.id);
+        }
         let deadline = match self.route.clone() {
             Some(_) if self.context.stopping.is_cancelled() => Time::NEVER,
             Some(_) if self.context.journal.is_blocked() => now + BLOCKED_POLL,
@@ -148,7 +154,7 @@ impl Courier {
             None => Time::NEVER,
         };
         self.log_decisions();
-        self.reporter.publish(&self.context);
+        self.reporter.publish(&self.context, &self.lane);
         let (before, out) = (self.counted, self.attempts.len());
         if before != out {
             self.counted = out;
@@ -180,9 +186,9 @@ impl Courier {
     }
 
     fn settle(&mut self, (lease, ending): (Lease, Ending), now: Time) {
-        let (sent, route) = match (ending, &self.route) {
-            (Ending::Sent(sent), Some(route)) => (sent, route),
-            (Ending::Damaged, _) => {
+        let sent = match ending {
+            Ending::Sent(sent) => sent,
+            Ending::Damaged => {
                 if self.lane.unreadable(&lease, now) {
                     tracing::error!(
                         "{} is damaged on disk, and is now a dead letter",
@@ -191,7 +197,7 @@ impl Courier {
                 }
                 return;
             }
-            _ => return self.lane.release(&lease),
+            Ending::NotSent => return self.lane.release(&lease),
         };
         let reply = &sent.reply;
         let response = reply.detail.clone().map_or_else(|| reply.excerpt.clone(), Bytes::from);
@@ -201,8 +207,7 @@ impl Courier {
             duration: reply.duration,
             response_len: response.len() as u32,
         };
-        if let Some(outcome) = self.lane.settle(&route.rules, &lease, answer, now, fastrand::f64())
-        {
+        if let Some(outcome) = self.lane.settle(&sent.rules, &lease, answer, now, fastrand::f64()) {
             self.responses.push_back(response);
             let circuit = self.lane.posture.circuit.name(now);
             self.reporter.attempted(&self.context, (&lease, &sent), outcome, circuit, now);

@@ -11,13 +11,15 @@ use smol_str::SmolStr;
 use super::route::Route;
 use crate::egress::{Reply, Request};
 use crate::model::{DeliveryId, MessageId};
-use crate::policy::{Lease, Standing};
+use crate::policy::{Lease, Rules, Standing};
 use crate::store::{Payload, Unreadable};
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("hookwal/", env!("CARGO_PKG_VERSION")));
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Sent {
+    /// Those under which it was sent: the destination may have been parked since.
+    pub rules: Arc<Rules>,
     pub reply: Reply,
     /// For a replay, the original.
     pub message: MessageId,
@@ -66,8 +68,8 @@ pub async fn attempt(route: Arc<Route>, lease: Lease) -> (Lease, Ending) {
         timeout: route.rules.timeout,
         proven: lease.standing == Standing::Answering,
     };
-    let reply = context.egress.post(target, request).await;
-    (lease, Ending::Sent(Sent { reply, message, correlation_id }))
+    let reply = route.egress.post(target, request).await;
+    (lease, Ending::Sent(Sent { rules: route.rules.clone(), reply, message, correlation_id }))
 }
 
 fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) -> Option<HeaderMap> {
@@ -85,7 +87,7 @@ fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) ->
     // The receiver holds this against its own wall clock.
     let timestamp =
         HeaderValue::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
-    if let Some(source) = route.context.catalog.source(payload.head.source) {
+    if let Some(source) = route.context.catalog.read().source(payload.head.source) {
         source.verifier.renew(&mut headers, payload.body, &timestamp);
     }
     for (name, value) in &route.headers {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use tokio::sync::watch;
 
+use super::Registration;
 use super::body_room::BodyRoom;
 use crate::config::Catalog;
 use crate::egress::Egress;
@@ -16,7 +16,7 @@ use crate::policy::Rules;
 use crate::store::{Blobs, Clock, Journal, Space, State};
 
 pub struct Context {
-    pub catalog: Catalog,
+    pub catalog: RwLock<Arc<Catalog>>,
     /// The store's own key, for digests.
     pub key: aws_lc_rs::hmac::Key,
     pub clock: Clock,
@@ -27,7 +27,7 @@ pub struct Context {
     pub segment: watch::Sender<u32>,
     /// As of the last commit.
     pub state: RwLock<State>,
-    pub egress: Arc<Egress>,
+    pub egress: RwLock<Arc<Egress>>,
     pub metrics: Arc<Metrics>,
     pub events: Events,
     pub attempt_log: AttemptLogger,
@@ -37,33 +37,28 @@ pub struct Context {
     pub stopping: tokio_util::sync::CancellationToken,
 }
 
-/// What the log keeps of a named destination, so that it outlasts its entry in the config file.
-#[derive(Serialize, Deserialize)]
-pub struct Registration {
-    pub name: SmolStr,
-    /// Signs for a destination that has no secrets of its own.
-    pub secret: String,
-}
-
-impl Registration {
-    pub fn key(id: DestinationId) -> String {
-        format!("destination/{:016x}", id.0)
-    }
-}
-
 impl Context {
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.read().clone()
+    }
+
+    pub fn egress(&self) -> Arc<Egress> {
+        self.egress.read().clone()
+    }
+
     pub fn registration(&self, id: DestinationId) -> Option<Registration> {
-        serde_json::from_str(self.state.read().settings.get(&Registration::key(id))?).ok()
+        Registration::get(&self.state.read(), id)
     }
 
     /// None for a parked destination.
     pub fn rules(&self, id: DestinationId) -> Option<Arc<Rules>> {
-        let named = self.catalog.destination(id).map(|named| &named.rules);
-        named.or(id.is_url().then_some(&self.catalog.defaults)).cloned()
+        let catalog = self.catalog.read();
+        let named = catalog.destination(id).map(|named| &named.rules);
+        named.or(id.is_url().then_some(&catalog.defaults)).cloned()
     }
 
     pub fn name_of(&self, id: DestinationId) -> SmolStr {
-        if let Some(destination) = self.catalog.destination(id) {
+        if let Some(destination) = self.catalog.read().destination(id) {
             return destination.name.clone();
         }
         if id == DestinationId::NOWHERE {

@@ -5,9 +5,11 @@ mod alarms;
 mod attempt;
 mod body_room;
 mod context;
+mod registration;
 mod registry;
 mod report;
 mod route;
 
-pub use context::{Context, Registration};
+pub use context::Context;
+pub use registration::Registration;
 pub use registry::Registry;

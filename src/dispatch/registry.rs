@@ -62,7 +62,7 @@ impl Registry {
             let first = self.slots.lock().alarms.first();
             match first {
                 Some((at, id)) if at <= clock.now() => {
-                    self.send(id, Command::Admit(Vec::new(), None));
+                    self.send(id, Command::Refresh);
                     // A few at a time, so that actors with nothing to do are gone before the next.
                     tokio::task::coop::consume_budget().await;
                 }
@@ -141,6 +141,17 @@ impl Registry {
         tenant: Option<SmolStr>,
     ) {
         self.send(id, Command::Admit(entries, tenant));
+    }
+
+    /// Has a lane look at its destination's definition again.
+    pub fn refresh(&self, id: DestinationId) {
+        let mut slots = self.slots.lock();
+        if let Some(actor) = slots.running.get(&id) {
+            tell(actor, Command::Refresh);
+        } else if slots.resting.get(&id).is_some_and(|lane| !lane.pending.is_empty()) {
+            slots.alarms.set(id, self.context.clock.now());
+            self.alarm_set.notify_one();
+        }
     }
 
     pub fn knows(&self, id: DestinationId) -> bool {

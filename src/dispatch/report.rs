@@ -37,7 +37,7 @@ impl Reporter {
         circuit: &'static str,
         now: Time,
     ) {
-        let Sent { reply, message, correlation_id } = sent;
+        let Sent { reply, message, correlation_id, .. } = sent;
         self.counters.count(outcome);
         if outcome == Outcome::Delivered {
             context.metrics.delivery_seconds.record(now - lease.entry.since);
@@ -98,8 +98,8 @@ impl Reporter {
         })
     }
 
-    pub fn publish(&mut self, context: &Context) {
-        context.events.publish(&self.name, &self.updates);
+    pub fn publish(&mut self, context: &Context, lane: &Lane) {
+        context.events.publish(&self.name, &lane.posture.tenant, &self.updates);
         self.updates.clear();
     }
 }

@@ -6,16 +6,20 @@ use http::{HeaderName, HeaderValue};
 use tokio::sync::Semaphore;
 
 use super::Context;
-use crate::egress::{Target, Trust};
-use crate::model::DestinationId;
+use crate::config::Origin;
+use crate::egress::{Egress, Target, Trust};
+use crate::model::{DestinationId, Time};
 use crate::policy::Rules;
-use crate::signature::{ReadySigner, Signer, SigningKey};
+use crate::signature::ReadySigner;
 
 pub struct Route {
     pub context: Arc<Context>,
     pub destination: DestinationId,
     pub rules: Arc<Rules>,
+    pub egress: Arc<Egress>,
     pub signer: ReadySigner,
+    /// When a rotated secret stops signing.
+    pub stale_at: Time,
     pub headers: Vec<(HeaderName, HeaderValue)>,
     pub large_turn: Semaphore,
     /// A `/relay` URL is stored only with its messages, so it is known from the first attempt on.
@@ -25,36 +29,33 @@ pub struct Route {
 impl Route {
     /// None for a parked destination.
     pub fn new(context: &Arc<Context>, id: DestinationId) -> Option<Arc<Self>> {
-        let catalog = &context.catalog;
-        let (rules, signer, headers, target) = if id.is_url() {
-            (catalog.defaults.clone(), catalog.relay_signer.clone(), Vec::new(), OnceLock::new())
-        } else {
-            let named = catalog.destination(id)?;
-            let signer = match &named.signer {
-                Some(signer) => signer.clone(),
-                None => {
-                    Signer::new(vec![SigningKey::parse(&context.registration(id)?.secret).ok()?])
-                }
-            };
-            let target = context.egress.target(&named.url, Trust::Trusted);
-            (named.rules.clone(), signer, named.headers.clone(), target.into())
-        };
-        let (context, signer) = (context.clone(), signer.prepare());
-        Some(Arc::new(Self {
-            context,
+        let (catalog, egress) = (context.catalog(), context.egress());
+        let mut route = Self {
+            context: context.clone(),
             destination: id,
-            rules,
-            signer,
-            headers,
+            rules: catalog.defaults.clone(),
+            signer: catalog.relay_signer.prepare(),
+            stale_at: Time::NEVER,
+            headers: Vec::new(),
             large_turn: Semaphore::new(1),
-            target,
-        }))
+            target: OnceLock::new(),
+            egress,
+        };
+        if !id.is_url() {
+            let named = catalog.destination(id)?;
+            let (signer, stale_at) = context.registration(id)?.signer(named, context.clock.now());
+            let trust = if named.origin == Origin::File { Trust::Trusted } else { Trust::Guarded };
+            (route.signer, route.stale_at) = (signer.prepare(), stale_at);
+            (route.rules, route.headers) = (named.rules.clone(), named.headers.clone());
+            route.target = route.egress.target(&named.url, trust).into();
+        }
+        Some(Arc::new(route))
     }
 
     pub fn target(&self, stored_url: Option<&str>) -> Option<&Target> {
         self.target.get().or_else(|| {
             let url = url::Url::parse(stored_url?).ok()?;
-            Some(self.target.get_or_init(|| self.context.egress.target(&url, Trust::Guarded)))
+            Some(self.target.get_or_init(|| self.egress.target(&url, Trust::Guarded)))
         })
     }
 }

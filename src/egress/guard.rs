@@ -20,7 +20,7 @@ pub enum Trust {
 pub struct Blocked(pub(super) IpAddr);
 
 pub(super) struct Guard {
-    allow: Vec<IpNet>,
+    pub allow: Vec<IpNet>,
 }
 
 impl Guard {

@@ -95,6 +95,10 @@ impl Egress {
         self.dialer.guard.check(url)
     }
 
+    pub fn allows_exactly(&self, allow: &[IpNet]) -> bool {
+        self.dialer.guard.allow == allow
+    }
+
     /// Prepares `url` for any number of attempts. One that HTTP cannot carry fails each of them.
     pub fn target(&self, url: &Url, trust: Trust) -> Target {
         Target(Route::new(url, trust, &self.pools))

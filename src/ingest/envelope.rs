@@ -16,7 +16,7 @@ use super::labelling::Labelled;
 use super::message::{MAX_LABEL, Message, correlation_id, names};
 use super::routing::{Routed, route, subject_of};
 use super::{Code, Intake, Rejection, parse_json};
-use crate::config::{parse_duration, parse_header, parse_url};
+use crate::config::{Destination, parse_duration, parse_header, parse_url};
 use crate::expr::Headers;
 use crate::model::{DestinationId, Fingerprint, Time};
 use crate::store::{Draft, Head};
@@ -146,7 +146,7 @@ impl Envelope<'_> {
         let mut head = Head {
             source: SOURCE,
             kind: label("type", &self.kind)?,
-            tenant: label("tenant", &self.tenant)?,
+            tenant: super::tenant_for(intake.tenant, label("tenant", &self.tenant)?)?,
             key: label("key", &self.key)?,
             url: url.as_ref().map(url::Url::as_str),
             idempotency_key: self.idempotency_key(request)?,
@@ -161,9 +161,13 @@ impl Envelope<'_> {
                 (Some(id), ["url", url.as_str()])
             }
             (None, Some(name), _) => {
-                let destination = intake.catalog.destination_named(name).ok_or_else(|| {
-                    Code::NOT_FOUND.because(format!("there is no destination named {name:?}"))
-                })?;
+                let is_seen = |to: &&std::sync::Arc<Destination>| {
+                    intake.tenant.is_none() || intake.tenant == to.tenant.as_deref()
+                };
+                let destination =
+                    intake.catalog.destination_named(name).filter(is_seen).ok_or_else(|| {
+                        Code::NOT_FOUND.because(format!("there is no destination named {name:?}"))
+                    })?;
                 if head.tenant.is_some() && head.tenant != destination.tenant.as_deref() {
                     let message = format!("destination {name:?} does not belong to this `tenant`");
                     return Err(Code::WRONG_TENANT.because(message));

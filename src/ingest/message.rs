@@ -4,6 +4,7 @@ use aws_lc_rs::hmac;
 use http::HeaderMap;
 
 use super::routing::Routed;
+use super::{Code, Rejection};
 use crate::config::Catalog;
 use crate::egress::Egress;
 use crate::model::{Accepted, Fingerprint, Time};
@@ -18,6 +19,8 @@ pub struct Intake<'a> {
     pub catalog: &'a Catalog,
     pub egress: &'a Egress,
     pub clock: &'a Clock,
+    /// The tenant that the sender's token is bound to.
+    pub tenant: Option<&'a str>,
     /// The store's own key, so that digests reveal nothing and cannot be made to collide.
     pub key: &'a hmac::Key,
 }
@@ -60,6 +63,19 @@ impl Intake<'_> {
 
     pub(super) fn short_digest(&self, bytes: &[u8]) -> u64 {
         u128::from_le_bytes(self.digest(&[bytes])) as u64
+    }
+}
+
+/// The tenant that a request means, given its token's and the one that it names.
+pub fn tenant_for<'a>(
+    bound: Option<&'a str>,
+    named: Option<&'a str>,
+) -> Result<Option<&'a str>, Rejection> {
+    match bound.zip(named) {
+        Some((bound, named)) if bound != named => {
+            Err(Code::FORBIDDEN.because("this token is bound to another `tenant`"))
+        }
+        _ => Ok(bound.or(named)),
     }
 }
 

@@ -12,7 +12,7 @@ mod screen;
 pub use envelope::{Envelope, Enveloped, from_envelopes};
 pub use inbound::from_source;
 pub use json::parse_json;
-pub use message::Intake;
+pub use message::{Intake, tenant_for};
 pub use rejection::{Code, Rejection};
 pub use routing::{from_stored, subject_of};
 pub use screen::screen;

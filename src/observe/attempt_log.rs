@@ -33,7 +33,7 @@ pub struct AttemptLine<'a> {
 }
 
 pub struct AttemptLogger {
-    level: AttemptLog,
+    level: Mutex<AttemptLog>,
     for_people: bool,
     dropped: Counter,
     output: Arc<Output>,
@@ -58,11 +58,20 @@ impl AttemptLogger {
                 shared.write();
             }
         })?;
-        Ok(Self { level, for_people: std::io::stdout().is_terminal(), dropped, output })
+        Ok(Self {
+            level: Mutex::new(level),
+            for_people: std::io::stdout().is_terminal(),
+            dropped,
+            output,
+        })
+    }
+
+    pub fn set_level(&self, level: AttemptLog) {
+        *self.level.lock() = level;
     }
 
     pub fn log(&self, line: &AttemptLine<'_>) {
-        match self.level {
+        match *self.level.lock() {
             AttemptLog::None => return,
             AttemptLog::Failures if line.outcome == Outcome::Delivered => return,
             _ => {}

@@ -29,13 +29,18 @@ pub struct Update {
 
 struct Bundle {
     destination: SmolStr,
+    tenant: Option<SmolStr>,
     updates: Vec<Update>,
     text: OnceLock<Bytes>,
 }
 
 pub struct Events(broadcast::Sender<Arc<Bundle>>);
 
-pub struct Subscription(broadcast::Receiver<Arc<Bundle>>);
+pub struct Subscription {
+    bundles: broadcast::Receiver<Arc<Bundle>>,
+    /// Only this tenant's events, if it is set.
+    tenant: Option<SmolStr>,
+}
 
 impl Default for Events {
     fn default() -> Self {
@@ -48,29 +53,40 @@ impl Events {
         self.0.receiver_count() > 0
     }
 
-    pub fn publish(&self, destination: &SmolStr, updates: &[Update]) {
+    pub fn publish(&self, destination: &SmolStr, tenant: &Option<SmolStr>, updates: &[Update]) {
         for updates in updates.chunks(BUNDLE) {
             let (destination, updates) = (destination.clone(), updates.to_vec());
             // An error says only that the last subscriber has just left.
-            let _ = self.0.send(Arc::new(Bundle { destination, updates, text: OnceLock::new() }));
+            let _ = self.0.send(Arc::new(Bundle {
+                destination,
+                tenant: tenant.clone(),
+                updates,
+                text: OnceLock::new(),
+            }));
         }
     }
 
     /// None if there are too many subscribers.
-    pub fn subscribe(&self) -> Option<Subscription> {
-        (self.0.receiver_count() < MAX_SUBSCRIBERS).then(|| Subscription(self.0.subscribe()))
+    pub fn subscribe(&self, tenant: Option<SmolStr>) -> Option<Subscription> {
+        (self.0.receiver_count() < MAX_SUBSCRIBERS)
+            .then(|| Subscription { bundles: self.0.subscribe(), tenant })
     }
 }
 
 impl Subscription {
     /// The next server-sent events.
     pub async fn next(&mut self) -> Option<Bytes> {
-        match self.0.recv().await {
-            Ok(bundle) => Some(bundle.text.get_or_init(|| bundle.render()).clone()),
-            Err(RecvError::Lagged(_)) => {
-                Some(Bytes::from_static(b"data: {\"type\":\"lagged\",\"data\":{}}\n\n"))
+        loop {
+            match self.bundles.recv().await {
+                Ok(bundle) if self.tenant.is_some() && self.tenant != bundle.tenant => {}
+                Ok(bundle) => return Some(bundle.text.get_or_init(|| bundle.render()).clone()),
+                Err(RecvError::Lagged(_)) => {
+                    return Some(Bytes::from_static(
+                        b"data: {\"type\":\"lagged\",\"data\":{}}\n\n",
+                    ));
+                }
+                Err(RecvError::Closed) => return None,
             }
-            Err(RecvError::Closed) => None,
         }
     }
 }

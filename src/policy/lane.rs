@@ -180,6 +180,23 @@ impl Lane {
         wanted
     }
 
+    /// Cancels up to `most` deliveries, and with the last makes the lane blank. True if any are left.
+    pub fn clear(&mut self, most: usize, now: Time) -> bool {
+        let entries = self.pending.iter().chain(self.dead.iter()).take(most);
+        for message in entries.map(|entry| entry.message).collect::<Vec<_>>() {
+            self.end_by_hand(message, now);
+        }
+        if !self.has_deliveries() {
+            self.set_paused(false, now);
+            self.reset_circuit(now);
+        }
+        self.has_deliveries()
+    }
+
+    pub fn has_deliveries(&self) -> bool {
+        !self.pending.is_empty() || !self.dead.is_empty()
+    }
+
     /// Gives back the memory that only sending needs. Nothing may be out.
     pub fn rest(&mut self) {
         (self.flight, self.decided) = Default::default();
@@ -189,6 +206,6 @@ impl Lane {
     pub fn is_blank(&self, now: Time) -> bool {
         let Posture { circuit, paused, held_until, .. } = self.posture;
         let calm = !circuit.is_open() && !paused && held_until <= now;
-        calm && self.pending.is_empty() && self.dead.is_empty()
+        calm && !self.has_deliveries()
     }
 }

@@ -9,11 +9,11 @@ use tokio::sync::Semaphore;
 
 use super::{Relay, job_runner, pump, upkeep};
 use crate::config::Config;
-use crate::dispatch::{Context, Registration, Registry};
+use crate::dispatch::{Context, Registry};
 use crate::egress::Egress;
 use crate::observe::{AttemptLogger, Metrics, spawn_vital};
 use crate::signature::SigningKey;
-use crate::store::{self, Clock, Journal, Recovered, State};
+use crate::store::{self, Clock, Journal, Recovered};
 
 const DESKS: usize = 6;
 const STORE_KEY: &str = "store/key";
@@ -30,7 +30,7 @@ pub struct Setup {
 
 impl Relay {
     pub async fn boot(setup: Setup) -> anyhow::Result<Self> {
-        let Setup { config, storage, metrics, sockets } = setup;
+        let Setup { mut config, storage, metrics, sockets } = setup;
         let mut seed = [0; 8];
         aws_lc_rs::rand::fill(&mut seed)?;
         let settings = store::Settings::new(&config.storage, u64::from_le_bytes(seed));
@@ -39,24 +39,27 @@ impl Relay {
         let clock = Clock::resume(state.stamp);
         let (journal, commits) = Journal::start(committer, state.revision, clock.clone())?;
 
+        let mut new = super::catalog::complete(&mut config.catalog, &state);
+        if !state.settings.contains_key(STORE_KEY) {
+            new.push((STORE_KEY.into(), SigningKey::generate_secret()));
+        }
         // These are queued ahead of every message that depends on them.
-        let mut ensure = |key, make: &dyn Fn() -> String| ensure(&mut state, &journal, key, make);
-        ensure(STORE_KEY.into(), &SigningKey::generate_secret);
+        for (key, value) in new {
+            journal.set(key.clone(), Some(value.clone()));
+            Arc::make_mut(&mut state.settings).insert(key, value);
+        }
         for destination in config.catalog.destinations() {
-            ensure(Registration::key(destination.id), &|| {
-                let (name, secret) = (destination.name.clone(), SigningKey::generate_secret());
-                serde_json::to_string(&Registration { name, secret }).expect("it is plain text")
-            });
             metrics.attempts(&metrics.destination_label(destination.id, &destination.name));
         }
+        let callers = RwLock::new(super::tokens::load(&state));
         let key = hmac::Key::new(hmac::HMAC_SHA256, state.settings[STORE_KEY].as_bytes());
 
         let help = "Lines of the attempt log that were dropped because its reader had stalled.";
         let dropped = metrics.counter("hookwal_attempt_log_dropped_total", help, &[]);
         let context = Arc::new(Context {
-            catalog: config.catalog,
+            catalog: RwLock::new(Arc::new(config.catalog)),
             state: RwLock::new(state),
-            egress: Egress::new(config.egress_allow, sockets),
+            egress: RwLock::new(Egress::new(config.egress_allow, sockets)),
             attempt_log: AttemptLogger::start(config.attempt_log, dropped)?,
             events: Default::default(),
             body_room: Default::default(),
@@ -76,6 +79,9 @@ impl Relay {
         let relay = Self {
             operator: Arc::new(operator),
             desks: Arc::new(Semaphore::new(DESKS)),
+            defining: Default::default(),
+            callers,
+            sockets,
             jobs_changed: Arc::default(),
             last_audit: Mutex::new(last_audit),
             watchdog: Arc::default(),
@@ -83,7 +89,7 @@ impl Relay {
             context,
             registry,
         };
-        *relay.tasks.lock() = Some([upkeep::start(&relay.desk(), janitor, keys), pump]);
+        *relay.tasks.lock() = Some([upkeep::start(&relay.desk(), janitor, keys)?, pump]);
         spawn_vital("running jobs", job_runner::run(relay.desk(), relay.jobs_changed.clone()));
         tokio::spawn(relay.watchdog.clone().run(relay.context.clone(), relay.registry.clone()));
         // A full disk must not keep the relay from starting, and `/ready` tells of it.
@@ -110,12 +116,4 @@ impl Relay {
         let _ = pump.await;
         self.context.attempt_log.flush().await;
     }
-}
-
-fn ensure(state: &mut State, journal: &Journal, key: String, make: &dyn Fn() -> String) {
-    Arc::make_mut(&mut state.settings).entry(key).or_insert_with_key(|key| {
-        let value = make();
-        journal.set(key.clone(), Some(value.clone()));
-        value
-    });
 }

@@ -32,7 +32,11 @@ impl Relay {
     }
 
     /// As `deliveries`, each with its URL.
-    pub async fn dead_letters(&self, mut search: Search) -> Result<Listing<Delivery>, Rejection> {
+    pub async fn dead_letters(
+        &self,
+        mut search: Search,
+        whole_urls: bool,
+    ) -> Result<Listing<Delivery>, Rejection> {
         search.filter.status = Some(Status::Failed);
         let Page { hits, next, stopped_early } = self.search(search).await?;
         let mut items = self.show_deliveries(&hits).await;
@@ -40,20 +44,29 @@ impl Relay {
         for (hit, item) in hits.iter().zip(&mut items) {
             let url = urls.entry(hit.id.destination).or_default();
             if url.is_none() {
-                *url = self.url_of(hit.id.destination, Some((hit.row.id, hit.row.blob))).await;
+                *url = self.url_for(hit, whole_urls).await;
             }
             item.url.clone_from(url);
         }
         Ok(Listing { items, next: next.map(|id| id.to_string()), stopped_early })
     }
 
-    pub async fn delivery(&self, id: DeliveryId) -> Result<Delivery, Rejection> {
+    pub async fn delivery(&self, id: DeliveryId, whole_url: bool) -> Result<Delivery, Rejection> {
         let hit = self.find(id).await?;
         let mut shown = self.show_deliveries(std::slice::from_ref(&hit)).await;
         let mut delivery = shown.pop().ok_or_else(|| no_such_delivery(id))?;
-        delivery.url = self.url_of(id.destination, Some((hit.row.id, hit.row.blob))).await;
+        delivery.url = self.url_for(&hit, whole_url).await;
         delivery.history = Some(self.history_of(&hit).await);
         Ok(delivery)
+    }
+
+    /// None if the destination's name has passed to another tenant since.
+    async fn url_for(&self, hit: &Hit, whole: bool) -> Option<String> {
+        let id = hit.id.destination;
+        if self.catalog().destination(id).is_some_and(|to| to.tenant != hit.row.tenant) {
+            return None;
+        }
+        self.url_of(id, Some((hit.row.id, hit.row.blob)), whole).await
     }
 
     async fn find(&self, id: DeliveryId) -> Result<Hit, Rejection> {

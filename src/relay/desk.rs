@@ -93,7 +93,12 @@ impl Desk for Live {
     }
 
     fn route(&self, payload: &Payload<'_>, to: Option<DestinationId>) -> Option<Draft> {
-        let Context { egress, clock, key, .. } = &*self.context;
-        from_stored(Intake { catalog: &self.context.catalog, egress, clock, key }, payload, to)
+        let (Context { clock, key, .. }, catalog, egress) =
+            (&*self.context, self.context.catalog(), self.context.egress());
+        from_stored(
+            Intake { catalog: &catalog, egress: &egress, clock, key, tenant: None },
+            payload,
+            to,
+        )
     }
 }

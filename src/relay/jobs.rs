@@ -15,6 +15,8 @@ pub struct JobStatus {
     pub id: String,
     pub action: Action,
     pub state: JobState,
+    /// The tenant that it is confined to.
+    pub tenant: Option<String>,
     pub matched: u64,
     pub done: u64,
     /// Why it has halted.
@@ -28,7 +30,10 @@ pub struct JobStatus {
 impl Relay {
     pub async fn create_job(&self, job: Job) -> Result<JobStatus, Rejection> {
         const MOST_OPEN: usize = 100;
-        if Job::all(&self.context.state.read()).iter().filter(|job| !job.is_over()).count()
+        if Job::all(&self.context.state.read())
+            .iter()
+            .filter(|other| !other.is_over() && other.filter.tenant == job.filter.tenant)
+            .count()
             >= MOST_OPEN
         {
             let why = format!("{MOST_OPEN} jobs are open; wait for one, or cancel it");
@@ -42,17 +47,22 @@ impl Relay {
     }
 
     /// Newest first.
-    pub fn jobs(&self) -> Vec<JobStatus> {
+    pub fn jobs(&self, caller: &super::Caller) -> Vec<JobStatus> {
         let jobs = Job::all(&self.context.state.read());
-        jobs.into_iter().rev().map(|job| self.show_job(job)).collect()
+        jobs.into_iter()
+            .rev()
+            .filter(|job| caller.sees(job.filter.tenant.as_deref()))
+            .map(|job| self.show_job(job))
+            .collect()
     }
 
     pub fn job(&self, id: &str) -> Result<JobStatus, Rejection> {
         let job = Job::get(&self.context.state.read(), number(id)?);
-        Ok(self.show_job(job.ok_or_else(|| no_such_job(id))?))
+        job.map(|job| self.show_job(job)).filter(|job| job.id == id).ok_or_else(|| no_such_job(id))
     }
 
     pub async fn set_job_state(&self, id: &str, state: JobState) -> Result<JobStatus, Rejection> {
+        self.job(id)?;
         let (number, changed) = (number(id)?, self.jobs_changed.clone());
         let job = self.operate(move |operator, desk| {
             operator.set_job_state(desk, number, state).inspect(|_| changed.notify_one())
@@ -68,6 +78,7 @@ impl Relay {
         let created_at = Moment(self.context.clock.to_wall(Time(number)));
         JobStatus {
             id: format!("job_{number:012x}{:08x}", job.tag),
+            tenant: job.filter.tenant,
             action,
             state,
             matched,

@@ -37,6 +37,10 @@ impl Relay {
         rows.ok().and_then(|mut rows| rows.pop()).map_or(id, |row| row.original())
     }
 
+    pub async fn tenant_of(&self, id: MessageId) -> Result<Option<String>, Rejection> {
+        Ok(self.stored(id).await?.rows[0].tenant.as_deref().map(Into::into))
+    }
+
     async fn stored(&self, id: MessageId) -> Result<Stored, Rejection> {
         let stored = self.read(move |operator| {
             let history = &operator.history;
@@ -51,7 +55,11 @@ impl Relay {
         })
     }
 
-    pub async fn message(&self, id: MessageId) -> Result<MessageDetail, Rejection> {
+    pub async fn message(
+        &self,
+        id: MessageId,
+        caller: &super::Caller,
+    ) -> Result<MessageDetail, Rejection> {
         let Stored { rows, blob } = self.stored(id).await?;
         let hits = rows.iter().flat_map(|row| {
             let id = |destination| DeliveryId { message: row.id, destination };
@@ -71,19 +79,28 @@ impl Relay {
             correlation_id: head.correlation_id.map(Into::into),
             headers: payload.as_ref().map(shown_headers).unwrap_or_default(),
             size: payload.as_ref().map(|payload| payload.body.len()),
-            not_matched: self.mismatches(&rows[0], payload.as_ref()),
+            not_matched: self.mismatches(&rows[0], payload.as_ref(), caller),
             deliveries,
         })
     }
 
-    fn mismatches(&self, row: &MessageRow, payload: Option<&Payload<'_>>) -> Vec<Mismatch> {
+    fn mismatches(
+        &self,
+        row: &MessageRow,
+        payload: Option<&Payload<'_>>,
+        caller: &super::Caller,
+    ) -> Vec<Mismatch> {
         let is_routed = |it: &&Payload<'_>| it.head.url.or(it.head.destination).is_none();
         let Some(payload) = payload.filter(is_routed) else { return Vec::new() };
         let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
         let (subject, tenant) =
             (subject_of(&payload.head, headers, payload.body), payload.head.tenant);
-        let others =
-            || self.context.catalog.destinations().filter(|to| row.delivery(to.id).is_none());
+        let catalog = self.catalog();
+        let others = || {
+            catalog
+                .destinations()
+                .filter(|to| caller.sees(to.tenant.as_deref()) && row.delivery(to.id).is_none())
+        };
         // The near misses come first, as other tenants' destinations can be very many.
         let own = others().filter(|to| to.tenant.as_deref() == tenant);
         let all = own.chain(others().filter(|to| to.tenant.as_deref() != tenant));

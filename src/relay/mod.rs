@@ -2,6 +2,8 @@
 
 mod audit;
 mod boot;
+mod catalog;
+mod definitions;
 mod deliveries;
 mod desk;
 mod destinations;
@@ -11,6 +13,8 @@ mod messages;
 mod monitor;
 mod pump;
 mod reasons;
+mod sources;
+mod tokens;
 mod upkeep;
 pub mod views;
 mod watchdog;
@@ -26,14 +30,17 @@ pub use boot::Setup;
 pub use destinations::DestinationStatus;
 pub use jobs::JobStatus;
 pub use monitor::Stats;
+pub use sources::SourceStatus;
+pub use tokens::{Caller, Scope};
 pub use views::Listing;
 
+use crate::config::Catalog;
 use crate::dispatch::{Context, Registry};
-use crate::ingest::{Intake, Rejection};
+use crate::ingest::{Intake, Rejection, from_envelopes};
 use crate::model::{DestinationId, Time};
 use crate::observe::Events;
 use crate::policy::Lane;
-use crate::store::{self, Draft, Operator, Receipts, Refusal};
+use crate::store::{self, Draft, Operator, Receipt, Receipts, Refusal};
 
 pub struct Relay {
     context: Arc<Context>,
@@ -41,6 +48,11 @@ pub struct Relay {
     operator: Arc<Operator>,
     /// Bounds the threads and descriptors that reading and operating take.
     desks: Arc<Semaphore>,
+    /// Held through each change of the catalog or the tokens.
+    defining: tokio::sync::Mutex<()>,
+    callers: parking_lot::RwLock<tokens::Callers>,
+    /// The sockets that deliveries may have open.
+    sockets: usize,
     jobs_changed: Arc<Notify>,
     last_audit: parking_lot::Mutex<u64>,
     watchdog: Arc<watchdog::Watchdog>,
@@ -49,9 +61,23 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn intake(&self) -> Intake<'_> {
-        let Context { catalog, egress, clock, key, .. } = &*self.context;
-        Intake { catalog, egress, clock, key }
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.context.catalog()
+    }
+
+    /// Makes drafts by the catalog of the moment, for a sender that may be bound to a tenant.
+    pub fn intake<T>(&self, tenant: Option<&str>, work: impl FnOnce(Intake<'_>) -> T) -> T {
+        let (Context { clock, key, .. }, catalog, egress) =
+            (&*self.context, self.catalog(), self.context.egress());
+        work(Intake { catalog: &catalog, egress: &egress, clock, key, tenant })
+    }
+
+    /// Sends an envelope of the relay's own.
+    pub async fn send(&self, envelope: &serde_json::Value) -> Result<Receipt, Rejection> {
+        let (headers, json) = (http::HeaderMap::new(), envelope.to_string());
+        let enveloped =
+            self.intake(None, |intake| from_envelopes(intake, &headers, json.as_bytes()))?;
+        Ok(self.accept(enveloped.drafts, None).await?.swap_remove(0))
     }
 
     /// Stores the drafts, all or none, and answers once they are synced.

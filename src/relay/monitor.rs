@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::Relay;
 use crate::ingest::{Code, Rejection};
-use crate::model::DestinationId;
+use crate::model::{DestinationId, Status};
 use crate::store::Refusal;
 
 /// Monitoring matters most when the relay is stuck, so it waits for the relay only this long.
@@ -24,7 +24,8 @@ pub struct Stats {
     pub failed: u64,
     pub cancelled: u64,
     pub accepted: u64,
-    pub duplicates: u64,
+    /// Not counted by tenant.
+    pub duplicates: Option<u64>,
     pub unrouted: u64,
 }
 
@@ -52,9 +53,31 @@ impl Relay {
             failed: totals.failed,
             cancelled: totals.cancelled,
             accepted: totals.accepted,
-            duplicates: totals.duplicates,
+            duplicates: Some(totals.duplicates),
             unrouted: totals.unrouted,
         }
+    }
+
+    /// One tenant's counts. What has ended is counted only for as long as it is retained.
+    pub async fn tenant_stats(&self, tenant: SmolStr) -> Result<Stats, Rejection> {
+        let name = tenant.clone();
+        let counts = self.read(move |operator| operator.history.counts(&name)).await?;
+        let out = self.registry.ask_running(move |_, lane| {
+            if lane.posture.tenant.as_ref() == Some(&tenant) { lane.in_flight() as u64 } else { 0 }
+        });
+        let of = |status: Status| counts.deliveries[status as usize];
+        let delivering = out.await.iter().sum::<u64>().min(of(Status::Pending));
+        Ok(Stats {
+            pending: of(Status::Pending) - delivering,
+            delivering,
+            dead_letters: of(Status::Failed),
+            completed: of(Status::Completed),
+            failed: of(Status::Failed),
+            cancelled: of(Status::Cancelled),
+            accepted: counts.messages,
+            duplicates: None,
+            unrouted: counts.unrouted,
+        })
     }
 
     pub fn readiness(&self) -> Result<(), Rejection> {
@@ -77,7 +100,11 @@ impl Relay {
             context.state.read().mark.sequence.saturating_sub(self.operator.history.sequence());
         for (name, help, value) in [
             ("hookwal_accepted_total", "Messages stored.", stats.accepted),
-            ("hookwal_duplicates_total", "Repeats of a stored message.", stats.duplicates),
+            (
+                "hookwal_duplicates_total",
+                "Repeats of a stored message.",
+                stats.duplicates.unwrap_or(0),
+            ),
             ("hookwal_unrouted_total", "Messages that matched no destination.", stats.unrouted),
             ("hookwal_completed_total", "Deliveries that a receiver took.", stats.completed),
             ("hookwal_failed_total", "Deliveries that became dead letters.", stats.failed),

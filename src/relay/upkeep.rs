@@ -15,7 +15,7 @@ const TICK: Duration = Duration::from_millis(250);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 
 /// The handle ends once the relay is stopping and has its last checkpoint.
-pub fn start(live: &Live, mut janitor: Janitor, keys: Keys) -> JoinHandle<()> {
+pub fn start(live: &Live, mut janitor: Janitor, keys: Keys) -> std::io::Result<JoinHandle<()>> {
     let context = &live.context;
     let chores = context.clone();
     repeat(context, "the upkeep", move |_| {
@@ -24,15 +24,7 @@ pub fn start(live: &Live, mut janitor: Janitor, keys: Keys) -> JoinHandle<()> {
         Ok(())
     });
     let desk = live.clone();
-    repeat(context, "indexing", move |_| {
-        let mut indexed = Ok(());
-        desk.context.blobs.tidy(|| {
-            indexed =
-                desk.operator.history.catch_up(desk.state(|state| state.mark.sequence), 20 * TICK);
-            indexed.is_ok()
-        });
-        if matches!(indexed, Err(Error::Indexing)) { Ok(()) } else { Ok(indexed?) }
-    });
+    std::thread::Builder::new().name("history".into()).spawn(move || follow(&desk))?;
     // Each has a loop of its own, so that memory stays capped through a long merge or checkpoint.
     let (clock, merged) = (context.clock.clone(), keys.clone());
     repeat(context, "writing idempotency keys", move |_| {
@@ -42,10 +34,31 @@ pub fn start(live: &Live, mut janitor: Janitor, keys: Keys) -> JoinHandle<()> {
         if last { Ok(()) } else { Ok(merged.maintain(clock.now())?) }
     });
     let mut desk = live.clone();
-    repeat(context, "clean-up", move |last| {
+    Ok(repeat(context, "clean-up", move |last| {
         let erased = desk.operator.clone().resume_erasure(&mut desk);
         Ok(if last { janitor.finish(&mut desk) } else { janitor.round(&mut desk) }.and(erased)?)
-    })
+    }))
+}
+
+/// Keeps the index close behind the log.
+fn follow(desk: &Live) {
+    let mut was_failing = false;
+    while !desk.context.stopping.is_cancelled() {
+        let mut indexed = Ok(());
+        desk.context.blobs.tidy(|| {
+            indexed = desk.operator.history.catch_up(desk.state(|state| state.mark.sequence), TICK);
+            indexed.is_ok()
+        });
+        match &indexed {
+            Err(Error::Indexing) => continue,
+            Err(error) if !was_failing => {
+                tracing::warn!("indexing failed, and will be tried again: {error}")
+            }
+            _ => {}
+        }
+        was_failing = indexed.is_err();
+        std::thread::sleep(TICK);
+    }
 }
 
 /// Runs `chore` off the runtime on each tick and each new segment, and a last time on stopping.

@@ -16,9 +16,13 @@ use super::scheme::Encoding;
 pub struct Token([u8; 32]);
 
 impl Token {
-    pub fn new(secret: &str) -> Self {
-        let hash = digest(&SHA256, secret.as_bytes());
+    pub fn new(secret: impl AsRef<[u8]>) -> Self {
+        let hash = digest(&SHA256, secret.as_ref());
         Self(hash.as_ref().try_into().expect("SHA-256 gives 32 bytes"))
+    }
+
+    pub fn digest(&self) -> &[u8; 32] {
+        &self.0
     }
 
     pub fn matches(&self, offered: &[u8]) -> bool {

@@ -57,7 +57,7 @@ impl Check {
         scheme: Option<Scheme>,
         endpoint_id: Option<String>,
     ) -> Result<Self, BadSetup> {
-        let shown = |place| Self::Shown(place, secrets.iter().map(|s| Token::new(s)).collect());
+        let shown = |place| Self::Shown(place, secrets.iter().map(Token::new).collect());
         let signs = |secret: &String| secret.starts_with("whsec_");
         Ok(match provider {
             Provider::None if secrets.is_empty() => Self::None,

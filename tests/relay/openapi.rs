@@ -7,7 +7,9 @@ use crate::support::*;
 #[test]
 fn every_operation_does_as_described() {
     let receiver = Receiver::always(Status(400));
-    let relay = Relay::start(&(app(&receiver, &[]) + &destination("idle", &receiver.url(), &[])));
+    let relay = Relay::start(
+        &(app(&receiver, &[]) + &destination("idle", &receiver.url(), &[]) + ALLOW_LOOPBACK),
+    );
     let mut tour = Tour::new(&relay);
     for operation in ["health", "ready", "stats", "metrics", "events", "openapi"] {
         tour.call(operation, &[]);
@@ -43,6 +45,22 @@ fn every_operation_does_as_described() {
         assert_ne!(tour.call(&format!("list_{list}"), &[]), json!([]), "{list}");
     }
     tour.call("resume_destination", &["app"]);
+    tour.send("define_source", &["made"], json!({"verify": "none"}));
+    tour.send("define_destination", &["made"], json!({"url": receiver.url(), "types": ["a"]}));
+    tour.send("create_token", &[], json!({"name": "made", "scopes": ["read"], "tenant": "acme"}));
+    for operation in ["list_sources", "list_destinations", "list_tokens", "whoami"] {
+        tour.call(operation, &[]);
+    }
+    for operation in [
+        "show_source",
+        "rotate_secret",
+        "test_destination",
+        "delete_destination",
+        "delete_source",
+        "delete_token",
+    ] {
+        tour.call(operation, &["made"]);
+    }
     tour.finish();
 }
 
@@ -156,6 +174,7 @@ impl<'a> Tour<'a> {
                 "format" if rule == "date-time" => {
                     value.as_str().is_none_or(|at| at.parse::<jiff::Timestamp>().is_ok())
                 }
+                "minItems" => items(value).count() as u64 >= rule.as_u64().unwrap(),
                 "allOf" | "items" | "properties" | "additionalProperties" => continue,
                 "description" | "format" | "default" | "propertyNames" => continue,
                 unknown => panic!("teach this test the keyword {unknown}"),

@@ -6,15 +6,15 @@ use http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Authorized;
 use super::filters::Filters;
 use super::lists::{List, Paging, page_of};
+use super::{Authorized, Calling};
 use crate::api::error::Path;
 use crate::ingest::{Code, Rejection};
 use crate::model::{DeliveryId, Status};
 use crate::policy::Lane;
 use crate::relay::views::{Delivery, ErrorGroup};
-use crate::relay::{Listing, Relay};
+use crate::relay::{Listing, Relay, Scope};
 
 /// The delivery that a change has left.
 #[derive(Serialize, ToSchema)]
@@ -48,9 +48,10 @@ pub async fn list_deliveries(
     responses((status = 200, description = "The delivery", body = Delivery)))]
 pub async fn show_delivery(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     Path(id): Path<DeliveryId>,
 ) -> Result<Json<Delivery>, Rejection> {
-    relay.delivery(id).await.map(Json)
+    relay.delivery(id, caller.has(Scope::Admin)).await.map(Json)
 }
 
 /// Cancel a pending delivery or a dead letter
@@ -61,7 +62,7 @@ pub async fn cancel_delivery(
     Path(id): Path<DeliveryId>,
 ) -> Result<Json<Changed>, Rejection> {
     if !relay.steer_delivery(id, Lane::end_by_hand).await?
-        && relay.delivery(id).await?.status != Status::Cancelled
+        && relay.delivery(id, false).await?.status != Status::Cancelled
     {
         return Err(Code::CONFLICT.because(format!("{id} has been delivered")));
     }
@@ -88,6 +89,7 @@ pub async fn retry_delivery(
     responses((status = 200, description = "Newest first", content((Vec<Delivery> = "application/json"), (Delivery = "application/x-ndjson")))))]
 pub async fn list_dead_letters(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     list: List,
 ) -> Result<Response, Rejection> {
     if list.filters.status.as_ref().is_some_and(|status| !status.eq_ignore_ascii_case("failed")) {
@@ -96,8 +98,8 @@ pub async fn list_dead_letters(
         );
     }
     list.search(move |search| {
-        let relay = relay.clone();
-        async move { relay.dead_letters(search).await }
+        let (relay, whole_urls) = (relay.clone(), caller.has(Scope::Admin));
+        async move { relay.dead_letters(search, whole_urls).await }
     })
     .await
 }

@@ -1,19 +1,33 @@
+use std::time::Duration;
+
 use axum::Json;
-use serde::Serialize;
+use axum::response::Response;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use smol_str::SmolStr;
 use utoipa::ToSchema;
 
-use super::Authorized;
-use crate::api::error::Path;
+use super::filters::parse;
+use super::lists::{List, Paging};
+use super::{Authorized, Calling};
+use crate::api::error::{JsonBody, Path};
+use crate::api::receipt::{self, Acceptance};
+use crate::config::{Definition, parse_duration};
 use crate::ingest::Rejection;
-use crate::relay::DestinationStatus;
+use crate::relay::{DestinationStatus, Scope};
 
 type Answer = Result<Json<DestinationStatus>, Rejection>;
 
 /// Show a destination
 #[utoipa::path(get, path = "/destinations/{name}", params(("name" = String, Path)), security(("token" = ["read"])),
     responses((status = 200, description = "The destination", body = DestinationStatus)))]
-pub async fn show_destination(Authorized(relay): Authorized, Path(name): Path<String>) -> Answer {
-    relay.destination(&name).await.map(Json)
+pub async fn show_destination(
+    Authorized(relay): Authorized,
+    Calling(caller): Calling,
+    Path(name): Path<String>,
+) -> Answer {
+    relay.destination(&name, caller.has(Scope::Admin)).await.map(Json)
 }
 
 /// Stop sending to a destination; its messages are still accepted
@@ -50,4 +64,86 @@ pub async fn show_secret(
     Path(name): Path<String>,
 ) -> Result<Json<Secret>, Rejection> {
     Ok(Json(Secret { secret: relay.secret(&name)? }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rotation {
+    /// How long the old secret signs too.
+    #[schema(default = "24h")]
+    overlap: Option<String>,
+    /// The new secret. Without it, one is made.
+    secret: Option<String>,
+}
+
+/// Give a destination a new secret
+#[utoipa::path(post, path = "/destinations/{name}/rotate-secret", params(("name" = String, Path)),
+    request_body = Option<Rotation>, security(("token" = ["admin"])),
+    responses((status = 200, description = "The new secret", body = Secret)))]
+pub async fn rotate_secret(
+    Authorized(relay): Authorized,
+    Path(name): Path<String>,
+    JsonBody(Rotation { overlap, secret }): JsonBody<Rotation>,
+) -> Result<Json<Secret>, Rejection> {
+    let overlap = parse("overlap", overlap, parse_duration)?.unwrap_or(Duration::from_hours(24));
+    Ok(Json(Secret { secret: relay.rotate_secret(&name, secret, overlap).await? }))
+}
+
+/// List destinations
+#[utoipa::path(get, path = "/destinations", params(("tenant" = Option<String>, Query), Paging), security(("token" = ["read"])),
+    responses((status = 200, description = "By name", content((Vec<DestinationStatus> = "application/json"), (DestinationStatus = "application/x-ndjson")))))]
+pub async fn list_destinations(
+    Authorized(relay): Authorized,
+    list: List,
+) -> Result<Response, Rejection> {
+    let tenant = list.filters.tenant.as_deref().map(SmolStr::new);
+    let fetch = move |from, limit| {
+        let (relay, tenant) = (relay.clone(), tenant.clone());
+        async move { Ok(relay.destinations(tenant, from, limit).await) }
+    };
+    list.only(&["tenant"])?.answer(fetch).await
+}
+
+/// Define a destination, with the keys of the config file
+#[utoipa::path(put, path = "/destinations/{name}", params(("name" = String, Path)),
+    request_body(content = Object, example = json!({"url": "https://example.com/hook", "types": ["order.*"]})),
+    security(("token" = ["admin"])),
+    responses((status = 200, description = "Replaced", body = DestinationStatus), (status = 201, description = "Made", body = DestinationStatus)))]
+pub async fn define_destination(
+    Authorized(relay): Authorized,
+    Calling(caller): Calling,
+    Path(name): Path<String>,
+    JsonBody(definition): JsonBody<Definition>,
+) -> Result<(StatusCode, Json<DestinationStatus>), Rejection> {
+    let is_new = relay.define_destination(&caller, &name, definition).await?;
+    Ok((
+        if is_new { StatusCode::CREATED } else { StatusCode::OK },
+        Json(relay.destination(&name, false).await?),
+    ))
+}
+
+/// Delete a destination, and cancel its backlog and dead letters
+#[utoipa::path(delete, path = "/destinations/{name}", params(("name" = String, Path)), security(("token" = ["admin"])),
+    responses((status = 204, description = "Deleted")))]
+pub async fn delete_destination(
+    Authorized(relay): Authorized,
+    Path(name): Path<String>,
+) -> Result<StatusCode, Rejection> {
+    relay.delete_destination(&name).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Send a destination a message of type `hookwal.test`
+#[utoipa::path(post, path = "/destinations/{name}/test", params(("name" = String, Path)), security(("token" = ["operate"])),
+    responses((status = 202, description = "Stored", body = Acceptance)))]
+pub async fn test_destination(
+    Authorized(relay): Authorized,
+    Path(name): Path<String>,
+) -> Result<Response, Rejection> {
+    const TYPE: &str = "hookwal.test";
+    let body =
+        json!({"type": TYPE, "timestamp": jiff::Timestamp::now(), "data": {"destination": name}});
+    let made = relay.send(&json!({"destination": name, "type": TYPE, "body": body})).await?;
+    let mut json = Vec::new();
+    receipt::write(&mut json, &relay, made.message, &made);
+    Ok(receipt::accepted(json))
 }

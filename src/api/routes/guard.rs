@@ -1,5 +1,5 @@
-//! Stands before every route: checks the token if the route's description asks for one, and puts
-//! each change in the audit trail.
+//! Stands before every route: checks the scope that the route's description names and the caller's
+//! tenant, and puts each change in the audit trail.
 
 use std::sync::Arc;
 
@@ -14,26 +14,26 @@ use utoipa::openapi::OpenApi;
 use super::description::operations;
 use crate::api::App;
 use crate::ingest::{Code, Rejection};
-use crate::relay::Relay;
+use crate::relay::{Caller, Relay, Scope};
 use crate::store::Refusal;
 
 pub struct Guard {
     app: Arc<App>,
-    /// The id of each operation that needs a token.
-    protected: foldhash::HashMap<(Method, String), String>,
+    /// The id and the scope of each operation that needs a token.
+    protected: foldhash::HashMap<(Method, String), (String, Scope)>,
 }
 
 impl Guard {
     pub fn new(app: Arc<App>, description: &OpenApi) -> Self {
         let mut protected = foldhash::HashMap::default();
         for (path, item) in &description.paths.paths {
-            for (method, operation) in
-                operations(item).filter(|(_, operation)| operation.security.is_some())
-            {
-                protected.insert(
-                    (method, path.clone()),
-                    operation.operation_id.clone().unwrap_or_default(),
-                );
+            for (method, operation) in operations(item) {
+                let Some(security) = &operation.security else { continue };
+                let scope =
+                    serde_json::from_value(serde_json::json!(security)[0]["token"][0].take());
+                let id = operation.operation_id.clone().unwrap_or_default();
+                protected
+                    .insert((method, path.clone()), (id, scope.expect("a route names one scope")));
             }
         }
         Self { app, protected }
@@ -44,15 +44,31 @@ impl Guard {
 #[derive(Clone)]
 pub struct Authorized(pub Arc<Relay>);
 
+#[derive(Clone)]
+pub struct Calling(pub Arc<Caller>);
+
 impl<S: Sync> FromRequestParts<S> for Authorized {
     type Rejection = Rejection;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Rejection> {
-        parts
-            .extensions
-            .remove()
-            .ok_or_else(|| Code::FORBIDDEN.because("this route names no scope"))
+        granted(parts)
     }
+}
+
+impl<S: Sync> FromRequestParts<S> for Calling {
+    type Rejection = Rejection;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Rejection> {
+        granted(parts)
+    }
+}
+
+pub fn granted<T: Clone + Send + Sync + 'static>(parts: &Parts) -> Result<T, Rejection> {
+    parts
+        .extensions
+        .get()
+        .cloned()
+        .ok_or_else(|| Code::FORBIDDEN.because("this route names no scope"))
 }
 
 pub async fn check(
@@ -63,13 +79,16 @@ pub async fn check(
 ) -> Result<Response, Rejection> {
     let method =
         if request.method() == Method::HEAD { Method::GET } else { request.method().clone() };
-    let Some(action) = guard.protected.get(&(method.clone(), route.as_str().to_owned())).cloned()
+    let Some((action, scope)) =
+        guard.protected.get(&(method.clone(), route.as_str().to_owned())).cloned()
     else {
         return Ok(next.run(request).await);
     };
-    let actor = guard.app.access.authorize(request.headers())?;
+    let caller = guard.app.access.authorize(request.headers(), scope, guard.app.relay())?;
     let relay = guard.app.relay()?.clone();
+    super::ownership::check(&relay, &caller, &method, request.uri().path()).await?;
     request.extensions_mut().insert(Authorized(relay.clone()));
+    request.extensions_mut().insert(Calling(caller.clone()));
     if method == Method::GET {
         return Ok(next.run(request).await);
     }
@@ -79,7 +98,7 @@ pub async fn check(
         let response = next.run(request).await;
         if response.status().is_success() {
             let made = response.headers().get(LOCATION).and_then(|made| made.to_str().ok());
-            relay.audit(actor, &action, made.unwrap_or(&path)).await;
+            relay.audit(&caller, &action, made.unwrap_or(&path)).await;
         }
         response
     });

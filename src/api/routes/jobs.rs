@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::Authorized;
 use super::filters::{Filters, check_name, parse};
 use super::lists::{List, Paging, page_of};
+use super::{Authorized, Calling};
 use crate::api::error::{JsonBody, Path};
 use crate::config::parse_rate;
 use crate::ingest::{Code, Rejection, parse_json};
 use crate::model::Status;
-use crate::relay::{JobStatus, Relay};
+use crate::relay::{Caller, JobStatus, Relay};
 use crate::store::{Action, Job, JobState};
 
 const MOST_CANARIES: usize = 1000;
@@ -41,6 +41,7 @@ pub struct JobRequest {
     responses((status = 202, description = "Stored", body = JobStatus)))]
 pub async fn create_job(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     JsonBody(fields): JsonBody<Map<String, Value>>,
 ) -> Result<Response, Rejection> {
     // A misspelt or null filter must not widen a job.
@@ -52,16 +53,18 @@ pub async fn create_job(
         }
     }
     let request = Value::Object(fields);
-    let job = parse_json::<JobRequest>(request.to_string().as_bytes())?.compile(&relay, request)?;
+    let job = parse_json::<JobRequest>(request.to_string().as_bytes())?
+        .compile(&relay, &caller, request)?;
     let job = relay.create_job(job).await?;
     Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/jobs/{}", job.id))], Json(job)).into_response())
 }
 
 impl JobRequest {
-    fn compile(self, relay: &Relay, shown: Value) -> Result<Job, Rejection> {
+    fn compile(self, relay: &Relay, caller: &Caller, shown: Value) -> Result<Job, Rejection> {
         let Self { action, filters, to, rate, canary, review } = self;
         let refuse = |why: &str| Err(Code::MALFORMED.because(why));
-        let filter = filters.compile()?;
+        let mut filter = filters.compile()?;
+        filter.tenant = caller.tenant_for(filter.tenant.as_deref())?.map(Into::into);
         let (asked, only) = ((filter.status, filter.unrouted), filter.destination);
         let mut job = Job::new(action, filter, shown);
         let on_deliveries = !matches!(action, Action::Replay | Action::Erase);
@@ -81,7 +84,10 @@ impl JobRequest {
         if to.is_some() && action != Action::Replay {
             return refuse("`to` is only for a replay");
         }
-        job.to = to.map(|name| relay.destination_id(&name)).transpose()?.or(only);
+        job.to = to
+            .map(|name| relay.destination_id(&name, caller.tenant.as_deref()))
+            .transpose()?
+            .or(only);
         job.rate = parse("rate", rate, parse_rate)?.map(|rate| rate.a_second());
         job.canary = canary;
         job.state = if review { JobState::Review } else { JobState::Running };
@@ -92,9 +98,13 @@ impl JobRequest {
 /// List jobs
 #[utoipa::path(get, path = "/jobs", params(Paging), security(("token" = ["read"])),
     responses((status = 200, description = "Newest first", content((Vec<JobStatus> = "application/json"), (JobStatus = "application/x-ndjson")))))]
-pub async fn list_jobs(Authorized(relay): Authorized, list: List) -> Result<Response, Rejection> {
-    list.unfiltered()?
-        .answer(move |from, limit| std::future::ready(page_of(relay.jobs(), from, limit)))
+pub async fn list_jobs(
+    Authorized(relay): Authorized,
+    Calling(caller): Calling,
+    list: List,
+) -> Result<Response, Rejection> {
+    list.only(&[])?
+        .answer(move |from, limit| std::future::ready(page_of(relay.jobs(&caller), from, limit)))
         .await
 }
 

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
 use super::filters::{Filters, check_name, parse};
+use super::guard::{Calling, granted};
 use crate::ingest::{Code, Rejection};
 use crate::relay::Listing;
 use crate::store::Search;
@@ -66,7 +67,9 @@ impl<S: Sync> FromRequestParts<S> for List {
         })?;
         let is_export = is_export
             .unwrap_or_else(|| parts.headers.get(ACCEPT).is_some_and(|accept| accept == LINES));
-        Ok(Self { uri: parts.uri.clone(), filters: query(&parts.uri)?, limit, cursor, is_export })
+        let (Calling(caller), mut filters): (_, Filters) = (granted(parts)?, query(&parts.uri)?);
+        filters.tenant = caller.tenant_for(filters.tenant.as_deref())?.map(Into::into);
+        Ok(Self { uri: parts.uri.clone(), filters, limit, cursor, is_export })
     }
 }
 
@@ -86,9 +89,9 @@ pub fn page_of<T>(
 }
 
 impl List {
-    /// For a list that takes no filters.
-    pub fn unfiltered(self) -> Result<Self, Rejection> {
-        let known = ["limit", "cursor", "format"].into_iter();
+    /// For a list that takes only these filters.
+    pub fn only(self, filters: &[&str]) -> Result<Self, Rejection> {
+        let known = filters.iter().copied().chain(["limit", "cursor", "format"]);
         pairs(&self.uri).try_for_each(|(name, _)| check_name(&name, known.clone()))?;
         Ok(self)
     }

@@ -7,9 +7,9 @@ use http::{HeaderValue, StatusCode};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::Authorized;
 use super::filters::Filters;
 use super::lists::{List, Paging};
+use super::{Authorized, Calling};
 use crate::api::error::{JsonBody, Path};
 use crate::api::receipt::{self, Acceptance};
 use crate::ingest::Rejection;
@@ -35,9 +35,10 @@ pub async fn list_messages(
     responses((status = 200, description = "The message", body = MessageDetail)))]
 pub async fn show_message(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     Path(id): Path<MessageId>,
 ) -> Result<Json<MessageDetail>, Rejection> {
-    relay.message(id).await.map(Json)
+    relay.message(id, &caller).await.map(Json)
 }
 
 /// Get a message's bytes
@@ -75,10 +76,11 @@ pub struct Replay {
     security(("token" = ["operate"])), responses((status = 202, description = "Stored", body = Acceptance)))]
 pub async fn replay_message(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     Path(id): Path<MessageId>,
     JsonBody(Replay { to }): JsonBody<Replay>,
 ) -> Result<Response, Rejection> {
-    let to = to.map(|name| relay.destination_id(&name)).transpose()?;
+    let to = to.map(|name| relay.destination_id(&name, caller.tenant.as_deref())).transpose()?;
     let made = relay.replay(id, to).await?;
     let mut json = Vec::new();
     receipt::write(&mut json, &relay, id, &made);

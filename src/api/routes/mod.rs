@@ -12,6 +12,9 @@ mod jobs;
 mod lists;
 mod messages;
 mod monitoring;
+mod ownership;
+mod sources;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -19,7 +22,7 @@ use axum::Router;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use self::guard::{Authorized, Guard};
+use self::guard::{Authorized, Calling, Guard};
 use super::{Access, App};
 use crate::ingest::Code;
 
@@ -46,11 +49,23 @@ pub fn router(app: Arc<App>) -> Router {
         .routes(routes!(jobs::list_jobs, jobs::create_job))
         .routes(routes!(jobs::show_job, jobs::cancel_job))
         .routes(routes!(jobs::start_job))
-        .routes(routes!(destinations::show_destination))
+        .routes(routes!(destinations::list_destinations))
+        .routes(routes!(
+            destinations::show_destination,
+            destinations::define_destination,
+            destinations::delete_destination
+        ))
+        .routes(routes!(destinations::rotate_secret))
+        .routes(routes!(destinations::test_destination))
         .routes(routes!(destinations::show_secret))
         .routes(routes!(destinations::pause_destination))
         .routes(routes!(destinations::resume_destination))
         .routes(routes!(destinations::reset_circuit))
+        .routes(routes!(sources::list_sources))
+        .routes(routes!(sources::show_source, sources::define_source, sources::delete_source))
+        .routes(routes!(tokens::list_tokens, tokens::create_token))
+        .routes(routes!(tokens::delete_token))
+        .routes(routes!(tokens::whoami))
         .routes(routes!(audit::list_audit))
         .split_for_parts();
     let description = description::finish(description);

@@ -13,7 +13,7 @@ use futures_util::{StreamExt, stream};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use serde::Serialize;
 
-use super::Authorized;
+use super::{Authorized, Calling};
 use crate::api::App;
 use crate::ingest::{Code, Rejection};
 use crate::relay::Stats;
@@ -42,8 +42,14 @@ pub async fn ready(app: State<Arc<App>>) -> Result<Json<Health>, Rejection> {
 /// Count deliveries and messages
 #[utoipa::path(get, path = "/stats", security(("token" = ["read"])), 
     responses((status = 200, description = "The counts", body = Stats)))]
-pub async fn stats(Authorized(relay): Authorized) -> Json<Stats> {
-    Json(relay.stats().await)
+pub async fn stats(
+    Authorized(relay): Authorized,
+    Calling(caller): Calling,
+) -> Result<Json<Stats>, Rejection> {
+    match caller.tenant.clone() {
+        Some(tenant) => relay.tenant_stats(tenant).await.map(Json),
+        None => Ok(Json(relay.stats().await)),
+    }
 }
 
 /// Get metrics for Prometheus
@@ -51,9 +57,13 @@ pub async fn stats(Authorized(relay): Authorized) -> Json<Stats> {
     responses((status = 200, description = "The metrics", body = String, content_type = "text/plain")))]
 pub async fn metrics(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     State(app): State<Arc<App>>,
-) -> impl IntoResponse {
-    app.render_metrics(&relay).await
+) -> Result<impl IntoResponse, Rejection> {
+    if caller.tenant.is_some() {
+        return Err(Code::FORBIDDEN.because("metrics cover all tenants; see /stats"));
+    }
+    Ok(app.render_metrics(&relay).await)
 }
 
 /// Follow each change of a delivery
@@ -61,10 +71,11 @@ pub async fn metrics(
     responses((status = 200, description = "Server-sent events", body = String, content_type = "text/event-stream")))]
 pub async fn events(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     State(app): State<Arc<App>>,
 ) -> Result<impl IntoResponse, Rejection> {
     let crowded = || Code::OVERLOADED.because("too many clients are reading /events; close one");
-    let subscription = relay.events().subscribe().ok_or_else(crowded)?;
+    let subscription = relay.events().subscribe(caller.tenant.clone()).ok_or_else(crowded)?;
     let heartbeat = HEARTBEAT.min(app.server.idle_timeout / 2);
     let comment = || Bytes::from_static(b":\n\n");
     let feed = stream::unfold(subscription, move |mut subscription| async move {
@@ -73,6 +84,7 @@ pub async fn events(
     });
     let feed =
         stream::iter([comment()]).chain(feed).take_until(app.stopping.clone().cancelled_owned());
+    let feed = feed.take_until(caller.revoked.clone().cancelled_owned());
     let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-store")];
     Ok((headers, Body::from_stream(feed.map(Ok::<_, Infallible>))))
 }

@@ -30,6 +30,8 @@ pub struct Facet<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Posting {
     pub count: u32,
+    /// Each message counts under the facet of its first delivery.
+    pub messages: u32,
     pub first: i64,
     pub last: i64,
 }
@@ -64,21 +66,15 @@ impl Block {
 
     pub fn postings(&self) -> foldhash::HashMap<Facet<'_>, Posting> {
         let mut postings = foldhash::HashMap::default();
-        let mut add = |facet, at: i64| {
-            let posting =
-                postings.entry(facet).or_insert(Posting { count: 0, first: at, last: at });
-            *posting = Posting {
-                count: posting.count + 1,
-                first: posting.first.min(at),
-                last: posting.last.max(at),
-            };
-        };
         for row in self.rows.iter().filter(|row| row.is_known()) {
-            if row.deliveries.is_empty() {
-                add(Facet::of(row, None), row.accepted_at);
-            }
-            for delivery in &row.deliveries {
-                add(Facet::of(row, Some(delivery)), delivery.changed_at);
+            let unrouted = row.deliveries.is_empty().then_some(None);
+            for (index, delivery) in row.deliveries.iter().map(Some).chain(unrouted).enumerate() {
+                let at = delivery.map_or(row.accepted_at, |delivery| delivery.changed_at);
+                let empty = Posting { count: 0, messages: 0, first: at, last: at };
+                let posting = postings.entry(Facet::of(row, delivery)).or_insert(empty);
+                posting.count += 1;
+                posting.messages += u32::from(index == 0 && row.replay_of.is_none());
+                (posting.first, posting.last) = (posting.first.min(at), posting.last.max(at));
             }
         }
         postings

@@ -115,8 +115,10 @@ impl Cache {
         let mut facets = Vec::new();
         for (facet, posting) in block.postings() {
             let id = self.facet_id(db, &facet)?;
-            let values = params![id, first, posting.count, posting.first, posting.last];
-            db.prepare_cached("REPLACE INTO postings VALUES (?, ?, ?, ?, ?)")?.execute(values)?;
+            let values =
+                params![id, first, posting.count, posting.messages, posting.first, posting.last];
+            db.prepare_cached("REPLACE INTO postings VALUES (?, ?, ?, ?, ?, ?)")?
+                .execute(values)?;
             facets.push(id.to_le_bytes());
         }
         facets.sort_unstable();

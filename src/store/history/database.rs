@@ -28,8 +28,8 @@ const TABLES: &str = "
     CREATE INDEX facets_by_tenant ON facets (tenant) WHERE tenant IS NOT NULL;
     CREATE INDEX facets_by_destination ON facets (destination);
     CREATE TABLE postings (
-        facet INTEGER, block INTEGER, count INTEGER NOT NULL, first INTEGER NOT NULL,
-        last INTEGER NOT NULL, PRIMARY KEY (facet, block)) WITHOUT ROWID;";
+        facet INTEGER, block INTEGER, count INTEGER NOT NULL, messages INTEGER NOT NULL,
+        first INTEGER NOT NULL, last INTEGER NOT NULL, PRIMARY KEY (facet, block)) WITHOUT ROWID;";
 
 /// How far the index has followed the log.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

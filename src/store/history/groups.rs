@@ -17,7 +17,34 @@ pub struct Group {
     pub last: i64,
 }
 
+#[derive(Default)]
+pub struct Counts {
+    pub messages: u64,
+    pub unrouted: u64,
+    /// By status.
+    pub deliveries: [u64; 5],
+}
+
 impl History {
+    /// What the index holds of one tenant.
+    pub fn counts(&self, tenant: &str) -> Result<Counts, Error> {
+        let sql =
+            "SELECT status, sum(count), sum(messages) FROM facets CROSS JOIN postings ON facet = id
+                   WHERE tenant = ? GROUP BY status";
+        self.read(|db| {
+            let (mut statement, mut counts) = (db.prepare(sql)?, Counts::default());
+            let mut rows = statement.query([tenant])?;
+            while let Some(row) = rows.next()? {
+                let by_status = row
+                    .get::<_, Option<u8>>(0)?
+                    .and_then(|status| counts.deliveries.get_mut(usize::from(status)));
+                *by_status.unwrap_or(&mut counts.unrouted) = row.get::<_, i64>(1)? as u64;
+                counts.messages += row.get::<_, i64>(2)? as u64;
+            }
+            Ok(counts)
+        })
+    }
+
     /// The groups, the one that failed last first, and whether a search of bodies cut them short.
     pub fn groups(&self, filter: Filter) -> Result<(Vec<Group>, bool), Error> {
         let by_facets = filter.since.is_none() && filter.until.is_none() && filter.text.is_none();

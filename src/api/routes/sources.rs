@@ -1,0 +1,58 @@
+use axum::Json;
+use axum::response::Response;
+use http::StatusCode;
+
+use super::lists::{List, Paging, page_of};
+use super::{Authorized, Calling};
+use crate::api::error::{JsonBody, Path};
+use crate::config::Definition;
+use crate::ingest::Rejection;
+use crate::relay::SourceStatus;
+
+/// List sources
+#[utoipa::path(get, path = "/sources", params(Paging), security(("token" = ["read"])),
+    responses((status = 200, description = "By name", content((Vec<SourceStatus> = "application/json"), (SourceStatus = "application/x-ndjson")))))]
+pub async fn list_sources(
+    Authorized(relay): Authorized,
+    Calling(caller): Calling,
+    list: List,
+) -> Result<Response, Rejection> {
+    list.only(&[])?
+        .answer(move |from, limit| std::future::ready(page_of(relay.sources(&caller), from, limit)))
+        .await
+}
+
+/// Show a source
+#[utoipa::path(get, path = "/sources/{name}", params(("name" = String, Path)), security(("token" = ["read"])),
+    responses((status = 200, description = "The source", body = SourceStatus)))]
+pub async fn show_source(
+    Authorized(relay): Authorized,
+    Path(name): Path<String>,
+) -> Result<Json<SourceStatus>, Rejection> {
+    relay.source(&name).map(Json)
+}
+
+/// Define a source, with the keys of the config file
+#[utoipa::path(put, path = "/sources/{name}", params(("name" = String, Path)),
+    request_body(content = Object, example = json!({"verify": "github", "secrets": ["a secret"]})),
+    security(("token" = ["admin"])),
+    responses((status = 200, description = "Replaced", body = SourceStatus), (status = 201, description = "Made", body = SourceStatus)))]
+pub async fn define_source(
+    Authorized(relay): Authorized,
+    Calling(caller): Calling,
+    Path(name): Path<String>,
+    JsonBody(definition): JsonBody<Definition>,
+) -> Result<(StatusCode, Json<SourceStatus>), Rejection> {
+    let is_new = relay.define_source(&caller, &name, definition).await?;
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(relay.source(&name)?)))
+}
+
+/// Delete a source; its messages stay
+#[utoipa::path(delete, path = "/sources/{name}", params(("name" = String, Path)), security(("token" = ["admin"])),
+    responses((status = 204, description = "Deleted")))]
+pub async fn delete_source(
+    Authorized(relay): Authorized,
+    Path(name): Path<String>,
+) -> Result<StatusCode, Rejection> {
+    relay.delete_source(&name).await.map(|()| StatusCode::NO_CONTENT)
+}
