@@ -45,6 +45,8 @@ pub struct Janitor {
     pub(super) checkpointed: Progress,
     /// What the last look for segments to release was based on, if it found none.
     pub(super) fruitless: Option<(u32, u64, bool)>,
+    /// The count of finished work and repeats when it last grew, and the active segment then.
+    pub(super) last_waste: (u64, u32),
 }
 
 impl Janitor {
@@ -91,6 +93,7 @@ impl Janitor {
 
     fn reclaim(&mut self, host: &mut impl Host) -> Result<(), Error> {
         let (progress, shortfall) = (host.progress(), self.space.shortfall());
+        let shortfall = if self.may_hold_waste(progress) { shortfall } else { 0 };
         let horizon = host.now() - self.retention;
         // A quiet relay would keep finished messages for as long as one segment takes to fill.
         let overdue = progress.segment_began < host.now() - self.retention / 4;
@@ -108,12 +111,14 @@ impl Janitor {
             return Ok(());
         }
 
+        // A segment's last batches may still be on their way to the lanes, and would pass for waste.
+        host.append(Vec::new())?;
         let Snapshot { state, lanes } = host.snapshot();
         let ended = |segment| state.segment_ended(segment);
         let survivors = Survivors::of(&lanes);
         let (mut size, mut live, mut through) = (0, 0, None);
         let mut weighed_all = true;
-        for segment in sealed.iter().filter(|segment| segment.number <= state.mark.segment) {
+        for segment in &sealed {
             let is_needed = through.is_none_or(|(_, freed)| freed < shortfall) && shortfall > 0;
             if !is_needed && horizon <= ended(segment.number) {
                 weighed_all = false;
@@ -137,6 +142,16 @@ impl Janitor {
         }
         self.space.wanted.store(0, Relaxed);
         Ok(())
+    }
+
+    /// The attempts of live deliveries look like waste until they are copied. So once all of the
+    /// log has been copied with nothing finishing, another lap would only wear the disk.
+    fn may_hold_waste(&mut self, progress: Progress) -> bool {
+        let waste = progress.finished + progress.duplicates;
+        if waste != self.last_waste.0 {
+            self.last_waste = (waste, progress.segment);
+        }
+        self.log.segments()[0].number <= self.last_waste.1
     }
 
     /// No pointer into an old segment is ever made anew, so survivors that were counted before

@@ -6,6 +6,8 @@ mod clock;
 mod codec;
 mod committer;
 mod error;
+#[cfg(test)]
+mod golden;
 mod history;
 mod janitor;
 mod journal;
@@ -14,6 +16,8 @@ mod operator;
 mod payload;
 mod reasons;
 mod recovery;
+#[cfg(test)]
+mod sim;
 mod space;
 mod state;
 mod survivors;

@@ -131,6 +131,7 @@ pub fn recover(Storage(disk): Storage, settings: Settings) -> Result<Recovered, 
         checkpoints,
         checkpointed,
         fruitless: None,
+        last_waste: (0, state.mark.segment),
     };
     Ok(Recovered {
         committer,

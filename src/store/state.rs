@@ -57,6 +57,7 @@ pub struct Progress {
     /// Deliveries and unrouted messages that are only history now.
     pub finished: u64,
     pub finished_in_segment: u64,
+    pub duplicates: u64,
     pub segment: u32,
     pub segment_began: Time,
     pub oldest_segment_ended: Time,
@@ -124,6 +125,7 @@ impl State {
             live: self.totals.live(),
             finished: self.totals.finished(),
             finished_in_segment: self.totals.finished() - self.segment_began.1,
+            duplicates: self.totals.duplicates,
             segment: self.mark.segment,
             segment_began: self.segment_began.0,
             oldest_segment_ended: self.segment_ended(self.released + 1),

@@ -1,0 +1,133 @@
+//! Files that pin version 1 of the store's encodings. If one of these tests fails, stores that
+//! exist no longer open: mend the code, and leave the files alone. A new variant gets a new file.
+
+use wal::sim::SimDisk;
+
+use super::{Head, Mark, Payload, Snapshot, checkpoint, codec};
+use crate::model::{
+    Accepted, Attempt, Cause, Change, CircuitState, DestinationId, Fingerprint, Location,
+    MessageId, Next, Outcome, Record, Stamp, Time, Transition, Wait,
+};
+
+const NOW: Time = Time(1_800_000_000_000);
+const CI: DestinationId = DestinationId(0x0123_4567_89ab_cdef);
+
+fn message(number: u64) -> MessageId {
+    MessageId::new((NOW.0 << 20) + number, 0xfeed_beef)
+}
+
+fn accepted(number: u64) -> Accepted {
+    Accepted {
+        id: message(number),
+        source: "github".into(),
+        kind: Some("push".into()),
+        tenant: Some("acme".into()),
+        key: 77,
+        not_before: Some(Time(NOW.0 + 5)),
+        destinations: [CI, DestinationId(2)].into_iter().collect(),
+        fingerprint: Some(Fingerprint { key: *b"0123456789abcdef", body: 300 }),
+        blob: Location { len: 1000, ..Location::default() },
+    }
+}
+
+fn attempt(number: u64, cause: u16, outcome: Outcome, next: Next) -> Transition {
+    Transition::Attempted(Attempt {
+        message: message(number),
+        number: 3,
+        cause: Cause(cause),
+        outcome,
+        counts: outcome == Outcome::Retryable,
+        duration_ms: 250,
+        next,
+        response: Location { len: 12, ..Location::default() },
+    })
+}
+
+/// Every variant of every enum that a record can hold.
+fn records() -> Vec<Record> {
+    let retry = |wait| Next::Retry { due: Time(NOW.0 + 9000), wait };
+    let transitions = [
+        attempt(1, 200, Outcome::Delivered, Next::Completed),
+        attempt(2, 400, Outcome::Permanent, Next::Failed),
+        attempt(3, 1, Outcome::Retryable, retry(Wait::Schedule)),
+        attempt(3, 500, Outcome::Retryable, retry(Wait::Backoff)),
+        Transition::Circuit(CircuitState::Closed),
+        Transition::Circuit(CircuitState::Open { until: NOW, cooldown_ms: 10_000 }),
+        attempt(4, 429, Outcome::Retryable, retry(Wait::RetryAfter)),
+        Transition::Abandoned { message: message(5), cause: Cause::EXPIRED },
+        Transition::Redriven { message: message(5) },
+        Transition::Discarded { message: message(6) },
+        Transition::Paused(true),
+        Transition::Held(Time(NOW.0 + 60_000)),
+    ];
+    let change = |(revision, transition)| Change { destination: CI, revision, at: NOW, transition };
+    let changes: Vec<_> = (1..).zip(transitions).map(change).collect();
+    let mut records = vec![Record::Stamp(Stamp { now: NOW, skew_ms: -3 })];
+    records.push(Record::Accepted(Accepted { id: message(0), ..Accepted::default() }));
+    records.extend((1..=5).map(|number| Record::Accepted(accepted(number))));
+    records.extend(changes.iter().cloned().map(Record::Changed));
+    records.extend([
+        Record::Duplicate,
+        Record::Set { key: "kept".into(), value: Some("välue".into()) },
+        Record::Set { key: "gone".into(), value: None },
+        Record::Moved(accepted(2)),
+        Record::Recalled(changes[1].clone()),
+        Record::Released { through: 6 },
+    ]);
+    records
+}
+
+#[test]
+fn records_are_encoded_as_in_version_1() {
+    let mut written = Vec::new();
+    records().iter().for_each(|record| codec::encode(record, &mut written));
+    let mut golden = &include_bytes!("v1.records")[..];
+    assert_eq!(written, golden);
+    let read: Vec<Record> = std::iter::from_fn(|| codec::decode(&mut golden)).collect();
+    assert_eq!(read, records());
+}
+
+#[test]
+fn a_payload_is_encoded_as_in_version_1() {
+    let head = Head {
+        source: "api",
+        kind: Some("order.paid"),
+        tenant: Some("acme"),
+        key: None,
+        url: Some("https://example.com/hook"),
+        idempotency_key: Some("once"),
+        correlation_id: Some("trace"),
+    };
+    let headers: [(&str, &[u8]); 2] = [("content-type", b"text/plain"), ("x-raw", b"a:\xff")];
+    let (golden, body) = (&include_bytes!("v1.payload")[..], &b"\nbody\0\r\n"[..]);
+    assert_eq!(Payload::encode(&head, headers.into_iter(), body), golden);
+    let read = Payload::decode(golden).unwrap();
+    assert_eq!((read.head, read.body), (head, body));
+    assert!(read.headers().eq(headers.map(|(name, value)| (name.as_bytes(), value))));
+}
+
+#[test]
+fn a_checkpoint_is_encoded_as_in_version_1() {
+    let mut snapshot = Snapshot::default();
+    for (index, mut record) in (0..).zip(records()) {
+        if let Some((_, blob)) = record.blob_mut() {
+            (blob.segment, blob.offset) = (7, 2000 * index);
+        }
+        snapshot.replay(Mark { segment: 7, offset: 56, sequence: 900, checksum: 0xabcd }, &record);
+    }
+    let (disk, golden) = (SimDisk::new(0), include_bytes!("v1.checkpoint").to_vec());
+    let name = checkpoint::publish(&disk, &snapshot, message(4)).unwrap().name;
+    assert_eq!(name, "00000000000000000900.checkpoint");
+    assert_eq!(disk.contents(&name).unwrap(), golden);
+
+    disk.set_contents("golden", golden);
+    let reader = checkpoint::Reader::open(&disk, "golden").unwrap();
+    assert_eq!(reader.header.keys_covered, message(4));
+    let read = reader.load().unwrap();
+    assert_eq!((&read.state, read.lanes.len()), (&snapshot.state, 2));
+    for (id, lane) in &snapshot.lanes {
+        assert_eq!(read.lanes[id].posture, lane.posture);
+        assert!(read.lanes[id].pending.iter().eq(lane.pending.iter()));
+        assert!(read.lanes[id].dead.iter().eq(lane.dead.iter()));
+    }
+}

@@ -1,0 +1,116 @@
+//! All that outlasts a crash, and the course of one run.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use wal::Disk;
+use wal::sim::SimDisk;
+
+use super::faults::Faults;
+use super::model::Model;
+use super::process::Process;
+use super::workload::Workload;
+use super::{Tally, checks};
+use crate::model::Time;
+use crate::store::{Error, Settings, recover};
+
+/// The crashes of one world.
+pub const CRASHES: u64 = 25;
+
+pub struct World {
+    pub rng: Rng,
+    pub now: Time,
+    pub disk: SimDisk,
+    pub settings: Settings,
+    pub faults: Faults,
+    pub workload: Workload,
+    pub model: Model,
+    pub tally: Tally,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let max_size = (rng.u8(..3) == 0).then(|| rng.u64(40..80) << 10);
+        // With a limit, sometimes nothing but the limit makes history go.
+        let retention = if max_size.is_some() && rng.bool() { 600_000 } else { rng.u64(300..5000) };
+        let settings = Settings {
+            segment_size: 4 << 10,
+            max_size,
+            retention: Duration::from_millis(retention),
+            idempotency_window: Duration::from_millis(rng.u64(500..8000)),
+            memory_keys: rng.usize(2..10),
+            checkpoint_records: rng.u64(10..120),
+            seed,
+        };
+        Self {
+            now: Time(1_800_000_000_000),
+            disk: SimDisk::new(rng.u64(..)),
+            faults: Faults { fills: rng.bool(), by_quota: rng.bool(), ..Faults::default() },
+            workload: Workload::new(&mut rng),
+            model: Model::new(settings.idempotency_window),
+            tally: Tally::default(),
+            settings,
+            rng,
+        }
+    }
+
+    pub fn pass(&mut self, most_ms: u64) {
+        self.now = self.now + Duration::from_millis(self.rng.u64(..=most_ms));
+    }
+
+    pub fn run(mut self) -> Tally {
+        self.faults.active = true;
+        for _ in 0..CRASHES {
+            if self.rng.u8(..5) == 0 {
+                self.plan_crash(60);
+            }
+            if let Some(mut process) = self.boot() {
+                let within = [30, 150, 500][process.world.rng.usize(..3)];
+                process.world.plan_crash(within);
+                while process.is_alive() {
+                    process.step();
+                }
+            }
+            self.crash();
+        }
+        (self.faults.active, self.workload.active) = (false, false);
+        self.shift_capacity();
+        checks::all_work_ends(&mut self.boot().expect("no fault is planned"));
+        self.boot().expect("no fault is planned");
+
+        let totals = self.model.totals;
+        self.tally.add("messages", totals.accepted);
+        self.tally.add("repeats", totals.duplicates);
+        self.tally.add("completed deliveries", totals.completed);
+        self.tally.add("dead letters", totals.failed);
+        self.tally.add("released segments", self.model.replayed.state.released.into());
+        self.tally.add("I/O steps", self.disk.steps());
+        self.tally
+    }
+
+    /// None if a planned fault strikes first.
+    fn boot(&mut self) -> Option<Process<'_>> {
+        self.settings.seed = self.rng.u64(..);
+        let recovered = match recover(self.storage(), self.settings) {
+            Ok(recovered) if !self.disk.has_crashed() => Some(recovered),
+            Ok(_) => None,
+            Err(error) => {
+                // Only a new store needs room to start.
+                let is_full = matches!(error, Error::Log(wal::Error::Full));
+                assert!(self.explains(&error) && !is_full, "the store does not start: {error}");
+                None
+            }
+        };
+        self.tally.add("crashes in recovery", u64::from(recovered.is_none()));
+        let recovered = recovered?;
+        self.call_off_crash();
+        // These are the operator's to delete.
+        for name in self.disk.list().unwrap().iter().filter(|name| name.ends_with(".torn")) {
+            self.disk.remove(name).unwrap();
+            self.tally.add("torn tails", 1);
+        }
+        checks::after_recovery(self, &recovered);
+        Some(Process::new(self, recovered))
+    }
+}
