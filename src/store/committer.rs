@@ -45,7 +45,7 @@ pub enum Refusal {
 pub enum Task {
     /// Stores all of the drafts or none. `room` is their share of the memory for requests.
     Accept { drafts: SmallVec<[Draft; 1]>, room: Option<OwnedSemaphorePermit>, reply: Reply },
-    /// Never refused: while the disk is full it waits.
+    /// Never refused: while the disk is full it waits. Inside the reserve it loses its blob.
     Record(Record, Bytes),
     /// The janitor's records. They may use the reserve, but are refused rather than kept waiting.
     Append(Vec<(Record, Bytes)>, Reply),
@@ -155,7 +155,16 @@ impl Committer {
                     commit.replies.push((reply, receipts, true));
                     commit.room.extend(room);
                 }
-                Task::Record(record, blob) => commit.records.push((record, blob)),
+                Task::Record(mut record, mut blob) => {
+                    // The reserve has room for an outcome, but not for what its receiver said.
+                    if size > space
+                        && let Some((_, response)) = record.blob_mut()
+                    {
+                        (response.len, blob) = (0, Bytes::new());
+                    }
+                    space -= size;
+                    commit.records.push((record, blob));
+                }
                 Task::Append(records, reply) => {
                     commit.records.extend(records);
                     commit.replies.push((reply, Ok(Receipts::new()), true));

@@ -5,7 +5,7 @@ use wal::sim::SimDisk;
 
 use super::{Head, Mark, Payload, Snapshot, checkpoint, codec};
 use crate::model::{
-    Accepted, Attempt, Cause, Change, CircuitState, DestinationId, Fingerprint, Location,
+    Accepted, Attempt, Cause, Change, CircuitState, DestinationId, Erasure, Fingerprint, Location,
     MessageId, Next, Outcome, Record, Stamp, Time, Transition, Wait,
 };
 
@@ -26,6 +26,7 @@ fn accepted(number: u64) -> Accepted {
         not_before: Some(Time(NOW.0 + 5)),
         destinations: [CI, DestinationId(2)].into_iter().collect(),
         fingerprint: Some(Fingerprint { key: *b"0123456789abcdef", body: 300 }),
+        replay_of: (number == 5).then(|| message(1)),
         blob: Location { len: 1000, ..Location::default() },
     }
 }
@@ -59,6 +60,8 @@ fn records() -> Vec<Record> {
         Transition::Discarded { message: message(6) },
         Transition::Paused(true),
         Transition::Held(Time(NOW.0 + 60_000)),
+        Transition::Cancelled { message: message(1), cause: Cause::CANCELLED },
+        Transition::Hastened { message: message(5) },
     ];
     let change = |(revision, transition)| Change { destination: CI, revision, at: NOW, transition };
     let changes: Vec<_> = (1..).zip(transitions).map(change).collect();
@@ -73,6 +76,11 @@ fn records() -> Vec<Record> {
         Record::Moved(accepted(2)),
         Record::Recalled(changes[1].clone()),
         Record::Released { through: 6 },
+        Record::Erased,
+        Record::Erasing(Erasure {
+            messages: vec![message(1)],
+            blobs: vec![(message(1), Location { segment: 7, offset: 4000, len: 1000 })],
+        }),
     ]);
     records
 }
@@ -97,6 +105,8 @@ fn a_payload_is_encoded_as_in_version_1() {
         url: Some("https://example.com/hook"),
         idempotency_key: Some("once"),
         correlation_id: Some("trace"),
+        destination: Some("ci"),
+        replay_of: Some(message(1)),
     };
     let headers: [(&str, &[u8]); 2] = [("content-type", b"text/plain"), ("x-raw", b"a:\xff")];
     let (golden, body) = (&include_bytes!("v1.payload")[..], &b"\nbody\0\r\n"[..]);

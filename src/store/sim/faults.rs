@@ -68,7 +68,7 @@ impl World {
     /// Whether a planned fault accounts for the error. None accounts for damage.
     pub fn explains(&self, error: &Error) -> bool {
         match error {
-            Error::Refused | Error::Log(wal::Error::Full) => {
+            Error::Refused(_) | Error::Log(wal::Error::Full) => {
                 self.faults.fills || self.disk.has_crashed() || self.faults.sync_may_fail
             }
             Error::Files { cause, .. } if cause.kind() == io::ErrorKind::StorageFull => {

@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 use super::process::{Mail, Process};
 use crate::model::{Record, Time};
 use crate::store::committer::Reply;
-use crate::store::{Error, Host, Job, Progress, Snapshot};
+use crate::store::{Error, Host, Progress, Refusal, Snapshot, Task};
 
 impl Process<'_> {
     fn meanwhile(&mut self) {
@@ -15,10 +15,10 @@ impl Process<'_> {
         }
     }
 
-    fn request(&mut self, job: impl FnOnce(Reply) -> Job) -> Result<(), Error> {
+    fn request(&mut self, task: impl FnOnce(Reply) -> Task) -> Result<(), Error> {
         self.meanwhile();
         let (reply, mut answer) = oneshot::channel();
-        self.jobs.push_back(job(reply));
+        self.tasks.push_back(task(reply));
         while self.is_alive() {
             self.step();
             if let Ok(result) = answer.try_recv() {
@@ -26,7 +26,7 @@ impl Process<'_> {
                 return Ok(result.map(drop)?);
             }
         }
-        Err(Error::Refused)
+        Err(Refusal::Stopping.into())
     }
 }
 
@@ -50,12 +50,12 @@ impl Host for Process<'_> {
     }
 
     fn append(&mut self, records: Vec<(Record, Bytes)>) -> Result<(), Error> {
-        self.request(|reply| Job::Append(records, reply))?;
+        self.request(|reply| Task::Append(records, reply))?;
         self.read_all_mail();
         Ok(())
     }
 
     fn roll(&mut self) -> Result<(), Error> {
-        self.request(Job::Roll)
+        self.request(Task::Roll)
     }
 }

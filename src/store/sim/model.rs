@@ -82,6 +82,8 @@ impl Model {
             Transition::Abandoned { message, .. } => (message, false, Some(true)),
             Transition::Redriven { message } => (message, true, Some(false)),
             Transition::Discarded { message } => (message, true, None),
+            Transition::Cancelled { message, .. } => (message, false, None),
+            Transition::Hastened { message } => (message, false, Some(false)),
             Transition::Circuit(_) | Transition::Paused(_) | Transition::Held(_) => return,
         };
         let id = DeliveryId { message, destination: change.destination };
@@ -98,8 +100,10 @@ impl Model {
                 self.totals.dead_letters += u64::from(is_dead);
                 self.live.insert(id, Delivery { is_dead, ..delivery });
             }
-            None if was_dead => self.totals.cancelled += 1,
-            None => self.totals.completed += 1,
+            None if matches!(change.transition, Transition::Attempted(_)) => {
+                self.totals.completed += 1
+            }
+            None => self.totals.cancelled += 1,
         }
     }
 

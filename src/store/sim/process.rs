@@ -11,7 +11,7 @@ use super::{checks, world::World};
 use crate::model::{Change, DestinationId, Record, Stamp, Transition};
 use crate::policy::{Entry, Lane, Lease};
 use crate::store::committer::Committer;
-use crate::store::{Commit, Error, Janitor, Job, Keys, Lanes, Recovered, Space, State, codec};
+use crate::store::{Commit, Error, Janitor, Keys, Lanes, Recovered, Space, State, Task, codec};
 
 pub enum Mail {
     Admit(Entry, Option<SmolStr>),
@@ -32,7 +32,7 @@ pub struct Process<'w> {
     pub keys: Keys,
     pub state: State,
     pub actors: BTreeMap<DestinationId, Actor>,
-    pub jobs: VecDeque<Job>,
+    pub tasks: VecDeque<Task>,
     pub requests: Vec<Request>,
     /// The actors' answers to the janitor.
     pub surveyed: Lanes,
@@ -54,7 +54,7 @@ impl<'w> Process<'w> {
         Self {
             log: janitor.log.clone(),
             actors: lanes.into_iter().map(actor).collect(),
-            jobs: VecDeque::new(),
+            tasks: VecDeque::new(),
             requests: Vec::new(),
             surveyed: Lanes::default(),
             commits: VecDeque::new(),
@@ -98,7 +98,7 @@ impl<'w> Process<'w> {
 
     /// Runs the journal, the pump and the mailboxes until nothing is in transit.
     pub fn drain(&mut self) {
-        while !self.jobs.is_empty() || self.committer.is_blocked() {
+        while !self.tasks.is_empty() || self.committer.is_blocked() {
             assert!(self.is_alive(), "the relay stopped without a fault");
             self.commit();
         }
@@ -109,12 +109,12 @@ impl<'w> Process<'w> {
     }
 
     fn commit(&mut self) {
-        if !self.is_alive() || self.jobs.is_empty() && !self.committer.is_blocked() {
+        if !self.is_alive() || self.tasks.is_empty() && !self.committer.is_blocked() {
             return;
         }
-        let count = self.world.rng.usize(1..40).min(self.jobs.len());
+        let count = self.world.rng.usize(1..40).min(self.tasks.len());
         let stamp = Stamp { now: self.world.now, skew_ms: 0 };
-        match self.committer.commit(self.jobs.drain(..count), stamp) {
+        match self.committer.commit(self.tasks.drain(..count), stamp) {
             Ok(commit) => {
                 self.world.tally.add("writes that found the disk full", commit.was_shed.into());
                 for (record, _) in &commit.records {
@@ -239,7 +239,7 @@ impl<'w> Process<'w> {
                 _ => Bytes::new(),
             };
             let change = Change { destination, revision: self.revision, at, transition };
-            self.jobs.push_back(Job::Record(Record::Changed(change), blob));
+            self.tasks.push_back(Task::Record(Record::Changed(change), blob));
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use super::process::Process;
 use crate::model::{Accepted, Attempt, Cause, DestinationId, Fingerprint, Record, Time};
 use crate::policy::{Answer, Backoff, CircuitRules, Retry, Rules};
-use crate::store::{Draft, Job, Receipts, Refusal};
+use crate::store::{Draft, Receipts, Refusal, Task};
 
 pub const DESTINATIONS: [DestinationId; 3] = [DestinationId(1), DestinationId(2), DestinationId(3)];
 
@@ -114,8 +114,9 @@ impl Process<'_> {
             accepted: accepted.clone(),
         };
         let (reply, answer) = oneshot::channel();
-        let job = Job::Accept { drafts: drafts.iter().map(with_blob).collect(), room: None, reply };
-        self.jobs.push_back(job);
+        let task =
+            Task::Accept { drafts: drafts.iter().map(with_blob).collect(), room: None, reply };
+        self.tasks.push_back(task);
         self.requests.push(Request { drafts, sent_at: world.now, answer });
     }
 
@@ -123,16 +124,19 @@ impl Process<'_> {
         let (rng, now) = (&mut self.world.rng, self.world.now);
         let lane = &mut self.actors.entry(id).or_default().lane;
         let letter = lane.dead.iter().nth(rng.usize(..=lane.dead.len())).map(|dead| dead.message);
-        match (rng.u8(..12), letter.filter(|_| rng.f32() < self.world.workload.diligence)) {
+        let waiting = lane.pending.iter().nth(rng.usize(..4)).map(|entry| entry.message);
+        match (rng.u8(..14), letter.filter(|_| rng.f32() < self.world.workload.diligence)) {
             (0, _) => lane.set_paused(true, now),
             (1, _) => lane.reset_circuit(now),
             (2, _) => {
                 let value = rng.bool().then(|| now.0.to_string());
                 let record = Record::Set { key: rng.u8(..3).to_string(), value };
-                self.jobs.push_back(Job::Record(record, Bytes::new()));
+                self.tasks.push_back(Task::Record(record, Bytes::new()));
             }
             (3..6, Some(message)) => assert!(lane.redrive(message, now)),
             (6..9, Some(message)) => assert!(lane.discard(message, now)),
+            (9, _) if let Some(message) = waiting => assert!(lane.cancel(message, now)),
+            (10, _) if let Some(message) = waiting => assert!(lane.retry(message, now)),
             _ => lane.set_paused(false, now),
         }
         self.log_decisions(id);
