@@ -168,7 +168,7 @@ impl<'w> Process<'w> {
             for &id in &message.destinations {
                 self.actors.entry(id).or_default().mailbox.push_back(match record {
                     Record::Moved(_) => Mail::Relocate(Entry::new(message)),
-                    _ => Mail::Admit(Entry::new(message), message.tenant.clone()),
+                    _ => Mail::Admit(Entry::to(id, message), message.tenant.clone()),
                 });
             }
         }
