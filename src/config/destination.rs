@@ -17,11 +17,15 @@ use crate::model::DestinationId;
 use crate::policy::Rules;
 use crate::signature::{Signer, SigningKey};
 
+/// A pull destination's `concurrency`, unless it has its own.
+const MOST_LEASES: u32 = 10_000;
+
 pub struct Destination {
     pub id: DestinationId,
     pub name: SmolStr,
     pub origin: Origin,
-    pub url: Url,
+    /// None for a pull destination.
+    pub url: Option<Url>,
     pub tenant: Option<SmolStr>,
     pub rules: Arc<Rules>,
     /// `None` leaves it to the relay to make a secret.
@@ -90,16 +94,38 @@ impl DestinationSpec {
                 types.unwrap_or_else(|| vec!["*".into()]),
             ),
         };
-        let Self { timeout, concurrency, retry, retry_on, max_age, circuit, .. } = self;
-        let rules = RulesSpec { timeout, concurrency, retry, retry_on, max_age, circuit };
+        let flag = |key, value| {
+            field(key, value, |text| value::choice(text, &[("true", true), ("false", false)]))
+        };
+        let (ordered, pull) =
+            (flag("ordered", self.ordered)? == Some(true), flag("pull", self.pull)? == Some(true));
+        let debounce = field("debounce", self.debounce, value::period)?;
+        let mut base = catalog.defaults.clone();
+        if ordered || pull || debounce.is_some() {
+            let own = Arc::make_mut(&mut base);
+            (own.ordered, own.pull, own.debounce) = (ordered, pull, debounce);
+            if pull {
+                (own.circuit, own.concurrency) = (None, MOST_LEASES);
+            }
+        }
+        let Self { timeout, concurrency, retry, retry_on, max_age, circuit, rate, .. } = self;
+        let rules = RulesSpec { timeout, concurrency, retry, retry_on, max_age, circuit, rate }
+            .compile(&base)?;
+        match (&self.url, pull) {
+            (None, false) => return Err(Invalid::new("url", "needs `url`, or `pull = true`")),
+            (Some(_), true) => return Err(Invalid::new("pull", "give `url` or `pull`, not both")),
+            (_, true) if rules.circuit.is_some() => {
+                return Err(Invalid::new("circuit", "a pull destination has no circuit"));
+            }
+            _ => {}
+        }
         Ok(Destination {
             id: DestinationId::named(&name),
             name,
             origin: self.origin,
-            url: field("url", self.url, parse_url)?
-                .ok_or_else(|| Invalid::new("url", "needs `url`"))?,
+            url: field("url", self.url, parse_url)?,
             tenant: field("tenant", self.tenant, label)?,
-            rules: rules.compile(&catalog.defaults)?,
+            rules,
             signer: signer(self.secrets)?,
             headers: headers(&self.headers).map_err(|error| error.within("headers"))?,
             sources,

@@ -23,6 +23,8 @@ impl RulesSpec {
                 .map_or_else(|| base.retry_on.clone(), StatusSet),
             max_age: field("max_age", self.max_age, period)?.unwrap_or(base.max_age),
             circuit: self.circuit.map_or(Ok(base.circuit), |spec| circuit(spec, base.circuit))?,
+            rate: field("rate", self.rate, super::parse_rate)?.or(base.rate),
+            ..Rules::clone(base)
         };
         Ok(if rules == **base { base.clone() } else { Arc::new(rules) })
     }

@@ -101,6 +101,9 @@ pub struct DestinationSpec {
     pub url: Option<String>,
     pub sources: Option<Vec<String>>,
     pub types: Option<Vec<String>>,
+    pub ordered: Option<Scalar>,
+    pub debounce: Option<Scalar>,
+    pub pull: Option<Scalar>,
     pub filter: Option<String>,
     pub tenant: Option<String>,
     pub secrets: Option<Vec<String>>,
@@ -112,6 +115,7 @@ pub struct DestinationSpec {
     pub retry_on: Option<Vec<Scalar>>,
     pub max_age: Option<Scalar>,
     pub circuit: Option<ScalarOr<CircuitSpec>>,
+    pub rate: Option<Scalar>,
 }
 
 #[derive(Default, Deserialize)]
@@ -123,6 +127,7 @@ pub struct RulesSpec {
     pub retry_on: Option<Vec<Scalar>>,
     pub max_age: Option<Scalar>,
     pub circuit: Option<ScalarOr<CircuitSpec>>,
+    pub rate: Option<Scalar>,
 }
 
 #[derive(Deserialize)]

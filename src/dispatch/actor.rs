@@ -11,15 +11,18 @@ use kameo::actor::{Actor, ActorRef, WeakActorRef};
 use kameo::mailbox::{MailboxReceiver, Signal};
 use kameo::message::{self, Message};
 use smol_str::SmolStr;
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::Sleep;
 
-use super::attempt::{Ending, attempt};
+use super::attempt::{Ending, Sent, attempt};
+use super::pulling::{Claim, Word, Worker};
 use super::report::Reporter;
 use super::route::Route;
 use super::{Context, Registry};
 use crate::model::{DestinationId, Status, Time, Transition};
 use crate::policy::{Answer, Entry, Lane, Lease};
+use crate::store::Refusal;
 
 /// An actor stops after this long with nothing out and nothing to do `SOON`.
 const IDLE: Duration = Duration::from_secs(5);
@@ -32,6 +35,10 @@ pub enum Command {
     Admit(Vec<Entry>, Option<SmolStr>),
     /// The destination's definition may have changed.
     Refresh,
+    Pull(Worker),
+    Answer(Vec<Claim>, Word, oneshot::Sender<Vec<bool>>),
+    /// A pulled delivery could not be handed over.
+    Unsent(Lease, Box<Ending>),
     /// Reads or changes the lane. What it returns runs once its changes are with the journal.
     Visit(Visit),
 }
@@ -40,12 +47,16 @@ type Visit = Box<dyn FnOnce(&mut Lane, Time) -> Box<dyn FnOnce() + Send> + Send>
 
 pub struct Courier {
     id: DestinationId,
-    lane: Box<Lane>,
-    context: Arc<Context>,
+    pub(super) lane: Box<Lane>,
+    pub(super) context: Arc<Context>,
     registry: Arc<Registry>,
-    route: Option<Arc<Route>>,
-    reporter: Reporter,
+    pub(super) route: Option<Arc<Route>>,
+    pub(super) reporter: Reporter,
     attempts: JoinSet<(Lease, Ending)>,
+    /// The pull requests that wait.
+    pub(super) workers: VecDeque<Worker>,
+    /// Each gives the keys that are free once the journal has synced.
+    syncs: JoinSet<Vec<u64>>,
     /// This actor's part of the count of attempts that are out.
     counted: usize,
     /// The blobs of the attempts that are decided and still to be logged.
@@ -68,6 +79,8 @@ impl Actor for Courier {
             route: Route::new(&context, id),
             reporter: Reporter::new(&context, id),
             attempts: JoinSet::new(),
+            workers: VecDeque::new(),
+            syncs: JoinSet::new(),
             counted: 0,
             responses: VecDeque::new(),
             timer: Box::pin(tokio::time::sleep(Duration::MAX)),
@@ -89,7 +102,11 @@ impl Actor for Courier {
             let now = self.context.clock.now();
             self.settle_finished(now);
             let deadline = self.step(now);
-            let is_idle = deadline > now + SOON && self.attempts.is_empty();
+            let is_waited_for = !self.workers.is_empty() || !self.syncs.is_empty();
+            let is_idle = deadline > now + SOON
+                && self.attempts.is_empty()
+                && !is_waited_for
+                && self.lane.in_flight() == 0;
             self.idle_since = is_idle.then(|| self.idle_since.unwrap_or(now));
             let patience = if self.registry.is_crowded() { Duration::ZERO } else { IDLE };
             let retirement = self.idle_since.map_or(Time::NEVER, |since| since + patience);
@@ -108,6 +125,7 @@ impl Actor for Courier {
                 Some(finished) = self.attempts.join_next() => {
                     self.settle(finished.expect("an attempt panicked"), self.context.clock.now());
                 }
+                Some(keys) = self.syncs.join_next() => self.lane.synced(&keys.expect("a sync panicked")),
                 () = &mut self.timer, if self.armed_for != Time::NEVER => self.armed_for = Time::NEVER,
             }
         }
@@ -132,6 +150,17 @@ impl Message<Command> for Courier {
                 }
             }
             Command::Refresh => self.route = Route::new(&self.context, self.id),
+            Command::Pull(worker) => self.workers.push_back(worker),
+            Command::Answer(claims, word, reply) => {
+                let now = self.context.clock.now();
+                let held =
+                    claims.into_iter().map(|claim| self.take_word(claim, &word, now)).collect();
+                self.log_decisions();
+                drop(reply.send(held));
+            }
+            Command::Unsent(lease, ending) => {
+                self.settle((lease, *ending), self.context.clock.now())
+            }
             Command::Visit(visit) => {
                 let then = visit(&mut self.lane, self.context.clock.now());
                 self.log_decisions();
@@ -153,9 +182,14 @@ impl Courier {
             Some(route) => self.send(&route, now),
             None => Time::NEVER,
         };
+        self.dismiss_workers();
         self.log_decisions();
+        self.await_sync();
         self.reporter.publish(&self.context, &self.lane);
-        let (before, out) = (self.counted, self.attempts.len());
+        // Workers' leases outlast a restart, so stopping does not wait for them.
+        let held = Some(self.lane.held_by_workers())
+            .filter(|&held| held > 0 && !self.context.stopping.is_cancelled());
+        let (before, out) = (self.counted, self.attempts.len() + held.unwrap_or(0));
         if before != out {
             self.counted = out;
             self.context.delivering.send_if_modified(|total| {
@@ -168,7 +202,13 @@ impl Courier {
 
     fn send(&mut self, route: &Arc<Route>, now: Time) -> Time {
         self.lane.tend(&route.rules, now);
+        self.settle_lapsed(now);
         self.log_decisions();
+        if route.rules.pull {
+            self.serve_workers(route, now);
+            self.dismiss_workers();
+            return self.lane.deadline(&route.rules, !self.workers.is_empty(), now);
+        }
         let watched = self.context.events.is_watched();
         while let Some(lease) = self.lane.lease(&route.rules, now) {
             if watched {
@@ -176,7 +216,28 @@ impl Courier {
             }
             self.attempts.spawn(attempt(route.clone(), lease));
         }
-        self.lane.deadline(&route.rules, now)
+        self.lane.deadline(&route.rules, true, now)
+    }
+
+    /// The next of an ordered line goes only once the end of the one before is synced, so that after
+    /// a crash only the head can repeat.
+    fn await_sync(&mut self) {
+        let keys = self.lane.take_unsynced();
+        if !keys.is_empty() {
+            let (journal, mut synced) =
+                (self.context.journal.clone(), self.context.journal.settled());
+            self.syncs.spawn(async move {
+                while let Err(Refusal::Full) = synced.await {
+                    tokio::time::sleep(BLOCKED_POLL).await;
+                    synced = journal.settled();
+                }
+                keys
+            });
+        }
+        // With attempts still out, more ends will come that can share the sync.
+        if !self.syncs.is_empty() && self.attempts.is_empty() && !self.lane.pending.is_empty() {
+            self.context.journal.call();
+        }
     }
 
     fn settle_finished(&mut self, now: Time) {
@@ -199,6 +260,11 @@ impl Courier {
             }
             Ending::NotSent => return self.lane.release(&lease),
         };
+        self.conclude(&lease, &sent, Answer::default(), now);
+    }
+
+    /// Settles a lease by the reply that it got, and by what `given` adds to that.
+    pub(super) fn conclude(&mut self, lease: &Lease, sent: &Sent, given: Answer, now: Time) {
         let reply = &sent.reply;
         let response = reply.detail.clone().map_or_else(|| reply.excerpt.clone(), Bytes::from);
         let answer = Answer {
@@ -206,11 +272,12 @@ impl Courier {
             retry_after: reply.retry_after,
             duration: reply.duration,
             response_len: response.len() as u32,
+            ..given
         };
-        if let Some(outcome) = self.lane.settle(&sent.rules, &lease, answer, now, fastrand::f64()) {
+        if let Some(outcome) = self.lane.settle(&sent.rules, lease, answer, now, fastrand::f64()) {
             self.responses.push_back(response);
             let circuit = self.lane.posture.circuit.name(now);
-            self.reporter.attempted(&self.context, (&lease, &sent), outcome, circuit, now);
+            self.reporter.attempted(&self.context, (lease, sent), outcome, circuit, now);
         }
     }
 

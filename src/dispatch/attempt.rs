@@ -33,43 +33,53 @@ pub enum Ending {
     NotSent,
 }
 
+/// A delivery as its receiver gets it.
+pub struct Outgoing {
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    /// For a replay, the original.
+    pub message: MessageId,
+    correlation_id: Option<SmolStr>,
+}
+
 pub async fn attempt(route: Arc<Route>, lease: Lease) -> (Lease, Ending) {
-    let context = &route.context;
-    let entry = &lease.entry;
-    let Some(_room) =
-        context.body_room.enter(&route.large_turn, entry.blob.len, lease.standing).await
-    else {
-        return (lease, Ending::NotSent);
+    let room =
+        route.context.body_room.enter(&route.large_turn, lease.entry.blob.len, lease.standing);
+    let Some(_room) = room.await else { return (lease, Ending::NotSent) };
+    let Outgoing { headers, body, message, correlation_id } = match compose(&route, &lease).await {
+        Ok(outgoing) => outgoing,
+        Err(ending) => return (lease, *ending),
     };
-    let blob = match context.blobs.take(entry.message) {
+    let Some(target) = route.target.get() else { return (lease, Ending::Damaged) };
+    let proven = lease.standing == Standing::Answering;
+    let request = Request { headers, body, timeout: route.rules.timeout, proven };
+    let reply = route.egress.post(target, request).await;
+    (lease, Ending::Sent(Sent { rules: route.rules.clone(), reply, message, correlation_id }))
+}
+
+/// Loads the message and signs it, for a push or for a worker.
+pub async fn compose(route: &Route, lease: &Lease) -> Result<Outgoing, Box<Ending>> {
+    let (blobs, entry) = (&route.context.blobs, &lease.entry);
+    let blob = match blobs.take(entry.message) {
         Some(blob) => blob,
-        None => match context.blobs.read(entry.message, entry.blob).await {
+        None => match blobs.read(entry.message, entry.blob).await {
             Ok(blob) => blob,
-            Err(Unreadable::Damaged) => return (lease, Ending::Damaged),
+            Err(Unreadable::Damaged) => return Err(Ending::Damaged.into()),
             Err(Unreadable::ForNow(why)) => {
                 tracing::warn!("could not read {}, and will try again: {why}", entry.message);
                 Box::pin(tokio::time::sleep(REREAD_AFTER)).await;
-                return (lease, Ending::NotSent);
+                return Err(Ending::NotSent.into());
             }
         },
     };
-    let Some(payload) = Payload::decode(&blob) else { return (lease, Ending::Damaged) };
-    let (Some(target), Some(headers)) =
-        (route.target(payload.head.url), headers(&route, &lease, &payload, &blob))
-    else {
-        return (lease, Ending::Damaged);
-    };
-    let correlation_id = payload.head.correlation_id.map(SmolStr::new);
-    let message = payload.head.replay_of.unwrap_or(entry.message);
-    let body = blob.slice_ref(payload.body);
-    let request = Request {
-        headers,
-        body,
-        timeout: route.rules.timeout,
-        proven: lease.standing == Standing::Answering,
-    };
-    let reply = route.egress.post(target, request).await;
-    (lease, Ending::Sent(Sent { rules: route.rules.clone(), reply, message, correlation_id }))
+    let payload = Payload::decode(&blob).ok_or(Ending::Damaged)?;
+    route.learn_target(payload.head.url);
+    Ok(Outgoing {
+        headers: headers(route, lease, &payload, &blob).ok_or(Ending::Damaged)?,
+        body: blob.slice_ref(payload.body),
+        message: payload.head.replay_of.unwrap_or(entry.message),
+        correlation_id: payload.head.correlation_id.map(SmolStr::new),
+    })
 }
 
 fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) -> Option<HeaderMap> {

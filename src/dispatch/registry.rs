@@ -100,7 +100,7 @@ impl Registry {
         actor
     }
 
-    fn send(self: &Arc<Self>, id: DestinationId, command: Command) {
+    pub(super) fn send(self: &Arc<Self>, id: DestinationId, command: Command) {
         let Slots { running, resting, alarms } = &mut *self.slots.lock();
         let wake = || {
             alarms.clear(id);
@@ -124,10 +124,10 @@ impl Registry {
         }
         slots.running.remove(&id);
         self.actors.fetch_sub(1, Relaxed);
-        if slots.alarms.set(id, deadline) {
-            self.alarm_set.notify_one();
-        }
         if !lane.is_blank(self.context.clock.now()) {
+            if slots.alarms.set(id, deadline.min(lane.blank_at())) {
+                self.alarm_set.notify_one();
+            }
             lane.rest();
             slots.resting.insert(id, std::mem::take(lane));
         }

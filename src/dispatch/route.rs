@@ -23,7 +23,7 @@ pub struct Route {
     pub headers: Vec<(HeaderName, HeaderValue)>,
     pub large_turn: Semaphore,
     /// A `/relay` URL is stored only with its messages, so it is known from the first attempt on.
-    target: OnceLock<Target>,
+    pub target: OnceLock<Target>,
 }
 
 impl Route {
@@ -47,15 +47,20 @@ impl Route {
             let trust = if named.origin == Origin::File { Trust::Trusted } else { Trust::Guarded };
             (route.signer, route.stale_at) = (signer.prepare(), stale_at);
             (route.rules, route.headers) = (named.rules.clone(), named.headers.clone());
-            route.target = route.egress.target(&named.url, trust).into();
+            route.target = named
+                .url
+                .as_ref()
+                .map(|url| route.egress.target(url, trust).into())
+                .unwrap_or_default();
         }
         Some(Arc::new(route))
     }
 
-    pub fn target(&self, stored_url: Option<&str>) -> Option<&Target> {
-        self.target.get().or_else(|| {
-            let url = url::Url::parse(stored_url?).ok()?;
-            Some(self.target.get_or_init(|| self.egress.target(&url, Trust::Guarded)))
-        })
+    pub fn learn_target(&self, stored_url: Option<&str>) {
+        let unknown =
+            stored_url.filter(|_| self.destination.is_url() && self.target.get().is_none());
+        if let Some(url) = unknown.and_then(|url| url::Url::parse(url).ok()) {
+            self.target.get_or_init(|| self.egress.target(&url, Trust::Guarded));
+        }
     }
 }

@@ -62,6 +62,8 @@ impl Cause {
     pub const CANCELLED: Cause = Cause(9);
     pub const EXPRESSION: Cause = Cause(10);
     pub const UNROUTABLE: Cause = Cause(11);
+    pub const NACKED: Cause = Cause(12);
+    pub const DEBOUNCED: Cause = Cause(13);
 
     /// The name and the explanation of each code, in order.
     const OWN: &[(&str, &str)] = &[
@@ -80,6 +82,8 @@ impl Cause {
             "unroutable",
             "an expression failed and left no destination; mend it and replay the message",
         ),
+        ("nack", "the worker gave it back"),
+        ("debounced", "debounced: a later message with the same key replaced it"),
     ];
 
     pub fn is_of_expression(self) -> bool {

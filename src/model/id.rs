@@ -36,12 +36,12 @@ impl MessageId {
 
     /// No message accepted at `time` or later has a lower id.
     pub fn first_at(time: Time) -> Self {
-        Self { sequence: time.0.saturating_mul(1 << COUNTER_BITS), tag: 0 }
+        Self { sequence: time.millis().saturating_mul(1 << COUNTER_BITS), tag: 0 }
     }
 
     /// The id that follows this one, for a message accepted at `now`.
     pub fn next(self, now: Time, tag: u32) -> Self {
-        Self { sequence: (self.sequence + 1).max(now.0 << COUNTER_BITS), tag }
+        Self { sequence: (self.sequence + 1).max(now.millis() << COUNTER_BITS), tag }
     }
 
     /// Unique within one store, and rising in the order of the log.
@@ -54,7 +54,7 @@ impl MessageId {
     }
 
     pub fn accepted_at(self) -> Time {
-        Time(self.sequence >> COUNTER_BITS)
+        Time::from_millis(self.sequence >> COUNTER_BITS)
     }
 
     pub fn text(self) -> IdText<24> {
@@ -202,11 +202,11 @@ mod tests {
 
     #[test]
     fn ids_keep_rising_when_time_goes_back_and_their_text_sorts_alike() {
-        let first = MessageId::default().next(Time(1_800_000_000_000), 9);
-        let second = first.next(Time(5), 1);
+        let first = MessageId::default().next(Time::from_millis(1_800_000_000_000), 9);
+        let second = first.next(Time::from_millis(5), 1);
         assert!(first < second);
         assert!(first.to_string() < second.to_string());
-        assert_eq!(first.accepted_at(), Time(1_800_000_000_000));
+        assert_eq!(first.accepted_at(), Time::from_millis(1_800_000_000_000));
     }
 
     #[test]

@@ -167,6 +167,20 @@ pub enum Transition {
     Hastened {
         message: MessageId,
     },
+    /// A new delivery waits to see whether a later one of its key replaces it.
+    Debounced {
+        message: MessageId,
+        due: Time,
+    },
+    /// A pull worker holds a pending delivery, or holds it for longer.
+    Leased {
+        message: MessageId,
+        until: Time,
+    },
+    /// An attempt has ended, and counts toward a rate with this period.
+    Counted {
+        period_ms: u64,
+    },
 }
 
 impl Transition {
@@ -187,7 +201,9 @@ impl Transition {
             Self::Redriven { message } | Self::Hastened { message } => {
                 Some((message, Status::Pending, None))
             }
-            Self::Circuit(_) | Self::Paused(_) | Self::Held(_) => None,
+            // To history these two leave a delivery pending, as it was.
+            Self::Debounced { .. } | Self::Leased { .. } => None,
+            Self::Circuit(_) | Self::Paused(_) | Self::Held(_) | Self::Counted { .. } => None,
         }
     }
 }
@@ -221,10 +237,14 @@ pub enum Wait {
     Schedule,
     Backoff,
     RetryAfter,
+    Debounce,
+    /// A worker holds it until then.
+    Lease,
 }
 
 impl Wait {
-    pub const ALL: [Wait; 3] = [Self::Schedule, Self::Backoff, Self::RetryAfter];
+    pub const ALL: [Wait; 5] =
+        [Self::Schedule, Self::Backoff, Self::RetryAfter, Self::Debounce, Self::Lease];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,21 +1,75 @@
+use std::cmp::Ordering;
+use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// A moment on the relay's clock, in milliseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Time(pub u64);
+/// A moment on the relay's clock, in milliseconds since the Unix epoch. Six bytes reach past the
+/// year 9999, and a backlog holds two for each delivery.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "u64", into = "u64")]
+#[repr(C, packed(2))]
+pub struct Time {
+    low: u32,
+    high: u16,
+}
 
 impl Time {
-    pub const NEVER: Time = Time(u64::MAX);
+    pub const NEVER: Time = Time { low: u32::MAX, high: u16::MAX };
+
+    pub const fn from_millis(millis: u64) -> Self {
+        if millis >> 48 > 0 {
+            Self::NEVER
+        } else {
+            Self { low: millis as u32, high: (millis >> 32) as u16 }
+        }
+    }
+
+    pub const fn millis(self) -> u64 {
+        (self.high as u64) << 32 | self.low as u64
+    }
+}
+
+impl From<u64> for Time {
+    fn from(millis: u64) -> Self {
+        Self::from_millis(millis)
+    }
+}
+
+impl From<Time> for u64 {
+    fn from(time: Time) -> Self {
+        time.millis()
+    }
+}
+
+impl Ord for Time {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.millis().cmp(&other.millis())
+    }
+}
+
+impl PartialOrd for Time {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl fmt::Debug for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ms", self.millis())
+    }
+}
+
+fn millis(span: Duration) -> u64 {
+    span.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 impl Add<Duration> for Time {
     type Output = Time;
 
     fn add(self, span: Duration) -> Time {
-        Time(self.0.saturating_add(u64::try_from(span.as_millis()).unwrap_or(u64::MAX)))
+        Time::from_millis(self.millis().saturating_add(millis(span)))
     }
 }
 
@@ -23,7 +77,7 @@ impl Sub<Duration> for Time {
     type Output = Time;
 
     fn sub(self, span: Duration) -> Time {
-        Time(self.0.saturating_sub(u64::try_from(span.as_millis()).unwrap_or(u64::MAX)))
+        Time::from_millis(self.millis().saturating_sub(millis(span)))
     }
 }
 
@@ -32,6 +86,6 @@ impl Sub for Time {
 
     /// Zero if `earlier` is in fact later.
     fn sub(self, earlier: Time) -> Duration {
-        Duration::from_millis(self.0.saturating_sub(earlier.0))
+        Duration::from_millis(self.millis().saturating_sub(earlier.millis()))
     }
 }

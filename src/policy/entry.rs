@@ -2,6 +2,7 @@ use crate::model::{Accepted, Cause, DestinationId, Location, MessageId, Time, Wa
 
 /// One live delivery. A backlog is made of these alone, so every byte here counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(Rust, packed(4))]
 pub struct Entry {
     pub message: MessageId,
     pub blob: Location,
@@ -18,16 +19,17 @@ pub struct Entry {
     pub hold: Hold,
 }
 
-const _: () = assert!(size_of::<Entry>() == 56);
+const _: () = assert!(size_of::<Entry>() == 52);
 
-/// One byte for the rest: whether an entry is out on a lease, whether a closing circuit has woken
-/// it before, and in the upper half, the logarithm of how many deliveries share its blob.
+/// One byte for the rest: whether an entry is being pushed, whether a closing circuit has woken it
+/// before, whether it is behind another of its key, and in the upper half, the logarithm of how many deliveries share its blob.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Hold(u8);
 
 impl Hold {
     pub const LEASED: Hold = Hold(1);
     pub const WOKEN: Hold = Hold(2);
+    pub const BEHIND: Hold = Hold(4);
 
     fn shared_by(deliveries: usize) -> Self {
         Self((deliveries.max(1).ilog2().min(15) as u8) << 4)
@@ -92,6 +94,6 @@ impl Entry {
     }
 
     pub fn is_leased(&self) -> bool {
-        self.hold.has(Hold::LEASED)
+        self.hold.has(Hold::LEASED) || self.wait == Wait::Lease
     }
 }

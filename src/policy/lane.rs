@@ -1,9 +1,14 @@
 //! One destination's state, and the one function that changes its lasting part.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::lines::Lines;
 use super::sending::Flight;
+use super::sliding_window::History;
 use super::{Circuit, Entry, Hold, Queue};
 use crate::model::{Attempt, Cause, CircuitState, MessageId, Next, Time, Transition, Wait};
 
@@ -13,6 +18,11 @@ pub struct Lane {
     pub dead: Queue,
     pub posture: Posture,
     pub(super) flight: Flight,
+    /// When each worker's lease ends, and when it began.
+    pub(super) workers: BTreeMap<(Time, MessageId), Time>,
+    pub(super) lines: Option<Box<Lines>>,
+    /// With debounce, the deliveries that it has yet to look at.
+    pub(super) arrivals: Option<Vec<MessageId>>,
     /// Transitions that are applied and still to be logged.
     pub decided: Vec<(Time, Transition)>,
 }
@@ -23,6 +33,9 @@ pub struct Posture {
     pub circuit: Circuit,
     pub paused: bool,
     pub held_until: Time,
+    /// The attempts that count toward the rate, and until when any does.
+    pub(super) sent: History,
+    pub(super) sent_until: Time,
     pub tenant: Option<SmolStr>,
     /// The revision of the last change that this state holds.
     pub revision: u64,
@@ -34,8 +47,32 @@ impl Lane {
         if entry.cause.is_of_expression() {
             self.dead.insert(entry);
         } else {
-            self.pending.insert(entry);
+            self.enqueue(entry);
+            self.arrivals.iter_mut().for_each(|arrivals| arrivals.push(entry.message));
         }
+    }
+
+    fn enqueue(&mut self, entry: Entry) {
+        self.pending.insert(entry);
+        if let Some(lines) = &mut self.lines {
+            lines.join(entry.key, entry.message, &mut self.pending);
+        }
+    }
+
+    fn dequeue(&mut self, message: MessageId) -> Option<Entry> {
+        let entry = self.pending.remove(message)?;
+        if let Some(lines) = &mut self.lines {
+            lines.leave(entry.key, message, &mut self.pending);
+        }
+        self.end_pulled(&entry);
+        Some(entry)
+    }
+
+    /// A quick copy of what lasts.
+    pub fn snapshot(&self) -> Self {
+        let (pending, dead, posture) =
+            (self.pending.clone(), self.dead.clone(), self.posture.clone());
+        Self { pending, dead, posture, ..Self::default() }
     }
 
     pub fn entry(&self, message: MessageId) -> Option<&Entry> {
@@ -58,18 +95,22 @@ impl Lane {
             Transition::Redriven { message } => {
                 if let Some(entry) = self.dead.remove(message) {
                     let (wait, hold) = (Wait::Schedule, entry.hold.fresh());
-                    self.pending.insert(Entry {
-                        due: at,
-                        since: at,
-                        spent: 0,
-                        wait,
-                        hold,
-                        ..entry
-                    });
+                    self.enqueue(Entry { due: at, since: at, spent: 0, wait, hold, ..entry });
                 }
             }
             Transition::Discarded { message } => drop(self.dead.remove(message)),
-            Transition::Cancelled { message, .. } => drop(self.pending.remove(message)),
+            Transition::Cancelled { message, .. } => drop(self.dequeue(message)),
+            Transition::Debounced { message, due } => {
+                if let Some(entry) = self.pending.get_mut(message) {
+                    (entry.due, entry.since, entry.wait) = (due, due, Wait::Debounce);
+                }
+            }
+            Transition::Leased { message, until } => self.lease_until(message, at, until),
+            Transition::Counted { period_ms } => {
+                let period = Duration::from_millis(period_ms);
+                self.posture.sent.add(1, period, at - Time::default());
+                self.posture.sent_until = at + period;
+            }
             Transition::Hastened { message } => {
                 if let Some(entry) = self.pending.get_mut(message) {
                     (entry.due, entry.since) = (entry.due.min(at), entry.since.min(at));
@@ -90,23 +131,33 @@ impl Lane {
     fn attempted(&mut self, at: Time, attempt: &Attempt) {
         self.posture.circuit.count(attempt);
         if attempt.next == Next::Completed {
-            self.pending.remove(attempt.message);
+            self.dequeue(attempt.message);
             return;
         }
         let Some(entry) = self.pending.get_mut(attempt.message) else { return };
+        let before = *entry;
         entry.attempts = attempt.number;
         entry.spent = entry.spent.saturating_add(1);
         entry.cause = attempt.cause;
         entry.hold.set(Hold::LEASED, false);
         match attempt.next {
-            Next::Retry { due, wait } => (entry.due, entry.wait) = (due, wait),
+            Next::Retry { due, wait } => {
+                (entry.due, entry.wait) = (due, wait);
+                self.end_pulled(&before);
+            }
             _ => self.bury(attempt.message, attempt.cause, at),
         }
     }
 
     fn bury(&mut self, message: MessageId, cause: Cause, at: Time) {
-        if let Some(entry) = self.pending.remove(message) {
-            self.dead.insert(Entry { due: at, cause, hold: entry.hold.fresh(), ..entry });
+        if let Some(entry) = self.dequeue(message) {
+            self.dead.insert(Entry {
+                due: at,
+                cause,
+                wait: Wait::Schedule,
+                hold: entry.hold.fresh(),
+                ..entry
+            });
         }
     }
 
@@ -152,7 +203,11 @@ impl Lane {
     /// Makes a live delivery due now, whether pending or dead.
     pub fn retry(&mut self, message: MessageId, now: Time) -> bool {
         let Some(entry) = self.pending.get(message) else { return self.redrive(message, now) };
-        self.decide_if(entry.due > now, now, Transition::Hastened { message });
+        self.decide_if(
+            entry.due > now && !entry.is_leased(),
+            now,
+            Transition::Hastened { message },
+        );
         true
     }
 
@@ -204,8 +259,16 @@ impl Lane {
 
     /// Whether forgetting the lane would change nothing that lasts.
     pub fn is_blank(&self, now: Time) -> bool {
-        let Posture { circuit, paused, held_until, .. } = self.posture;
-        let calm = !circuit.is_open() && !paused && held_until <= now;
-        calm && !self.has_deliveries()
+        self.blank_at() <= now
+    }
+
+    /// When it will be blank, if nothing else happens.
+    pub fn blank_at(&self) -> Time {
+        let Posture { circuit, paused, held_until, sent_until, .. } = self.posture;
+        if circuit.is_open() || paused || self.has_deliveries() {
+            Time::NEVER
+        } else {
+            held_until.max(sent_until)
+        }
     }
 }

@@ -2,7 +2,13 @@
 
 mod circuit;
 mod entry;
+mod gate;
+mod keyed;
 mod lane;
+mod lines;
+#[cfg(test)]
+mod mixed_tests;
+mod pulling;
 mod queue;
 mod rate;
 mod rules;
@@ -15,10 +21,11 @@ mod window;
 
 pub use circuit::Circuit;
 pub use entry::{Entry, Hold};
+pub use gate::WaitingFor;
 pub use lane::{Lane, Posture};
 pub use queue::Queue;
 pub use rate::Rate;
 pub use rules::{Backoff, CircuitRules, Retry, Rules, StatusSet};
-pub use sending::{Answer, Lease, WaitingFor};
+pub use sending::{Answer, Lease};
 pub use sliding_window::{Excess, SlidingWindow};
 pub use window::Standing;

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Entry;
+use super::{Entry, Hold};
 use crate::model::{MessageId, Time};
 
 const CHUNK: usize = if cfg!(test) { 4 } else { 128 };
@@ -39,6 +39,10 @@ impl Chunk {
 
     fn free(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| !entry.is_leased())
+    }
+
+    fn ready(&self) -> impl Iterator<Item = &Entry> {
+        self.free().filter(|entry| !entry.hold.has(Hold::BEHIND))
     }
 
     fn edit(&mut self, key: MessageId, stale: &mut Vec<MessageId>) -> &mut Vec<Entry> {
@@ -145,11 +149,11 @@ impl Queue {
         }
     }
 
-    /// Of the entries that are not leased, the one that is due first.
+    /// Of the entries that are neither leased nor behind another, the one that is due first.
     pub fn first_due(&mut self) -> Option<&Entry> {
         self.reindex();
         let (due, key) = self.by_due.first()?;
-        self.chunks[key].free().find(|entry| entry.due == *due)
+        self.chunks[key].ready().find(|entry| entry.due == *due)
     }
 
     /// Of the entries that are not leased, the one that has been sendable for longest.
@@ -159,12 +163,12 @@ impl Queue {
         self.chunks[key].free().find(|entry| entry.since == *since)
     }
 
-    /// Of the entries that are due and not leased, the one with the fewest attempts.
+    /// Of those entries that are due, the one with the fewest attempts.
     pub fn least_tried(&mut self, now: Time) -> Option<&Entry> {
         self.reindex();
         let chunks = self.by_due.range(..=(now, MessageId::MAX)).map(|(_, key)| &self.chunks[key]);
         let mut best: Option<&Entry> = None;
-        for entry in chunks.flat_map(Chunk::free).filter(|entry| entry.due <= now) {
+        for entry in chunks.flat_map(Chunk::ready).filter(|entry| entry.due <= now) {
             if entry.spent == 0 {
                 return Some(entry);
             }
@@ -180,7 +184,10 @@ impl Queue {
             let Some(chunk) = self.chunks.get_mut(&key) else { continue };
             let (due, since) =
                 chunk.free().fold((Time::NEVER, Time::NEVER), |(due, since), entry| {
-                    (due.min(entry.due), since.min(entry.since))
+                    (
+                        if entry.hold.has(Hold::BEHIND) { due } else { due.min(entry.due) },
+                        since.min(entry.since),
+                    )
                 });
             rekey(&mut self.by_due, key, &mut chunk.due, due);
             rekey(&mut self.by_since, key, &mut chunk.since, since);
@@ -203,7 +210,6 @@ fn rekey(index: &mut BTreeSet<(Time, MessageId)>, key: MessageId, old: &mut Time
 mod tests {
     use super::*;
     use crate::model::Accepted;
-    use crate::policy::Hold;
 
     #[test]
     fn a_queue_agrees_with_a_sorted_map_and_its_snapshots_never_change() {
@@ -216,7 +222,10 @@ mod tests {
                 match random.u8(..10) {
                     0..=3 => {
                         let mut entry = Entry::new(&Accepted { id, ..Accepted::default() });
-                        (entry.due, entry.since) = (Time(random.u64(..50)), Time(random.u64(..50)));
+                        (entry.due, entry.since) = (
+                            Time::from_millis(random.u64(..50)),
+                            Time::from_millis(random.u64(..50)),
+                        );
                         entry.spent = random.u16(..4);
                         queue.insert(entry);
                         model.insert(id, entry);
@@ -232,8 +241,9 @@ mod tests {
                         let free = || model.values().filter(|entry| !entry.is_leased());
                         assert_eq!(queue.first_due(), free().min_by_key(|entry| entry.due));
                         assert_eq!(queue.oldest(), free().min_by_key(|entry| entry.since));
-                        let due = free().filter(|entry| entry.due <= Time(25));
-                        let fewest = queue.least_tried(Time(25)).map(|entry| entry.spent);
+                        let due = free().filter(|entry| entry.due <= Time::from_millis(25));
+                        let fewest =
+                            queue.least_tried(Time::from_millis(25)).map(|entry| entry.spent);
                         assert_eq!(fewest, due.map(|entry| entry.spent).min());
                     }
                 }

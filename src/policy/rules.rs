@@ -11,6 +11,10 @@ pub struct Rules {
     pub retry_on: StatusSet,
     pub max_age: Duration,
     pub circuit: Option<CircuitRules>,
+    pub rate: Option<super::Rate>,
+    pub ordered: bool,
+    pub debounce: Option<Duration>,
+    pub pull: bool,
 }
 
 impl Default for Rules {
@@ -22,6 +26,10 @@ impl Default for Rules {
             retry_on: StatusSet(vec![408..=408, 425..=425, 429..=429, 500..=599]),
             max_age: Duration::from_secs(7 * 24 * 3600),
             circuit: Some(CircuitRules::DEFAULT),
+            rate: None,
+            ordered: false,
+            debounce: None,
+            pull: false,
         }
     }
 }

@@ -2,14 +2,10 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-
 use super::verdict::{self, GONE};
 use super::window::{Standing, Window};
 use super::{Entry, Hold, Lane, Rules};
-use crate::model::{
-    Attempt, Cause, CircuitState, Location, MessageId, Next, Outcome, Time, Transition, Wait,
-};
+use crate::model::{Attempt, Cause, Location, MessageId, Next, Outcome, Time, Transition, Wait};
 
 /// How many deliveries expire in one step, so that a huge backlog does not hold up the runtime.
 const EXPIRIES_A_STEP: usize = 1024;
@@ -19,8 +15,10 @@ const EXPIRIES_A_STEP: usize = 1024;
 pub(super) struct Flight {
     leases: foldhash::HashMap<MessageId, u64>,
     next_lease: u64,
-    probe: Option<u64>,
-    window: Window,
+    /// The attempts under way. Those of cancelled deliveries count, though their leases have ended.
+    pub out: usize,
+    pub probe: Option<u64>,
+    pub window: Window,
 }
 
 impl Flight {
@@ -40,10 +38,15 @@ impl Flight {
 pub struct Lease {
     pub entry: Entry,
     pub standing: Standing,
-    number: u64,
+    /// None for a worker's.
+    number: Option<u64>,
 }
 
 impl Lease {
+    pub(super) fn of_worker(entry: Entry) -> Self {
+        Self { entry, standing: Standing::Answering, number: None }
+    }
+
     pub fn attempt(&self) -> u16 {
         self.entry.attempts.saturating_add(1)
     }
@@ -56,73 +59,32 @@ pub struct Answer {
     pub retry_after: Option<Duration>,
     pub duration: Duration,
     pub response_len: u32,
-}
-
-/// Why a pending delivery is not out yet.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, utoipa::ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum WaitingFor {
-    Schedule,
-    Backoff,
-    RetryAfter,
-    Circuit,
-    Paused,
-    Parked,
-    Concurrency,
+    /// A worker decides these two itself.
+    pub outcome: Option<Outcome>,
+    pub delay: Option<Duration>,
 }
 
 impl Lane {
+    /// The pending deliveries that are being pushed, or that workers hold.
     pub fn in_flight(&self) -> usize {
-        self.flight.leases.len()
+        self.flight.leases.len() + self.workers.len()
     }
 
-    /// The messages of the deliveries that are out.
+    pub fn held_by_workers(&self) -> usize {
+        self.workers.len()
+    }
+
+    /// Their messages.
     pub fn out(&self) -> impl Iterator<Item = MessageId> {
-        self.flight.leases.keys().copied()
+        self.flight.leases.keys().chain(self.workers.keys().map(|(_, message)| message)).copied()
     }
 
-    /// Why a pending delivery that is not out waits: of its reasons, the one that lasts longest.
-    /// There are no `rules` for a parked destination.
-    pub fn waiting_for(&self, entry: &Entry, rules: Option<&Rules>, now: Time) -> WaitingFor {
-        let Some(rules) = rules else { return WaitingFor::Parked };
-        match (self.gate(rules, now), entry.wait) {
-            (Some((reason, until)), _)
-                if reason != WaitingFor::Concurrency
-                    && (until >= entry.due || reason == WaitingFor::Circuit) =>
-            {
-                reason
-            }
-            (_, _) if entry.due <= now => WaitingFor::Concurrency,
-            (_, Wait::Schedule) => WaitingFor::Schedule,
-            (_, Wait::Backoff) => WaitingFor::Backoff,
-            (_, Wait::RetryAfter) => WaitingFor::RetryAfter,
-        }
-    }
-
-    /// What holds the whole lane back, and when that ends by itself.
-    pub fn gate(&self, rules: &Rules, now: Time) -> Option<(WaitingFor, Time)> {
-        if self.posture.paused {
-            return Some((WaitingFor::Paused, Time::NEVER));
-        }
-        if now < self.posture.held_until {
-            return Some((WaitingFor::RetryAfter, self.posture.held_until));
-        }
-        match self.posture.circuit.state {
-            CircuitState::Open { until, .. } if now < until => Some((WaitingFor::Circuit, until)),
-            CircuitState::Open { .. } => {
-                self.flight.probe.map(|_| (WaitingFor::Circuit, Time::NEVER))
-            }
-            CircuitState::Closed => (self.in_flight()
-                >= self.flight.window.size(rules.concurrency))
-            .then_some((WaitingFor::Concurrency, Time::NEVER)),
-        }
-    }
-
-    /// Does what time alone asks for. Call it before `lease`.
+    /// Does what time alone asks for. Call it before anything is leased or settled.
     pub fn tend(&mut self, rules: &Rules, now: Time) {
         if rules.circuit.is_none() {
             self.close_circuit(now);
         }
+        self.tend_keys(rules, now);
         for _ in 0..EXPIRIES_A_STEP {
             let Some(entry) = self.pending.oldest() else { break };
             if now < entry.since + rules.max_age {
@@ -133,54 +95,70 @@ impl Lane {
         }
     }
 
-    /// The next delivery to send, if one may go now.
-    pub fn lease(&mut self, rules: &Rules, now: Time) -> Option<Lease> {
+    pub(super) fn next_to_go(&mut self, rules: &Rules, now: Time) -> Option<Entry> {
         if self.gate(rules, now).is_some() {
             return None;
         }
         let probing = self.posture.circuit.is_open();
         let next = if probing { self.pending.least_tried(now) } else { self.pending.first_due() };
-        let entry = *next.filter(|entry| entry.due <= now && now < entry.since + rules.max_age)?;
+        next.filter(|entry| entry.due <= now && now < entry.since + rules.max_age).copied()
+    }
+
+    /// The next delivery to push, if one may go now.
+    pub fn lease(&mut self, rules: &Rules, now: Time) -> Option<Lease> {
+        let (entry, probing) = (self.next_to_go(rules, now)?, self.posture.circuit.is_open());
+        self.hold_key(entry.key);
         self.pending.get_mut(entry.message)?.hold.set(Hold::LEASED, true);
         let flight = &mut self.flight;
         let number = flight.next_lease;
         flight.next_lease += 1;
+        flight.out += 1;
         flight.leases.insert(entry.message, number);
         flight.probe = probing.then_some(number);
         Some(Lease {
             entry,
             standing: if probing { Standing::Silent } else { flight.window.standing },
-            number,
+            number: Some(number),
         })
     }
 
     /// Whether nothing holds back a delivery that was due by `overdue`.
     pub fn could_send(&mut self, rules: &Rules, overdue: Time, now: Time) -> bool {
         let is_open = self.gate(rules, overdue).or(self.gate(rules, now)).is_none();
-        is_open
+        !rules.pull
+            && is_open
             && self.in_flight() == 0
             && self.pending.first_due().is_some_and(|entry| entry.due <= overdue)
     }
 
-    /// When `tend` or `lease` will next have something to do, if nothing else happens.
-    pub fn deadline(&mut self, rules: &Rules, now: Time) -> Time {
+    /// When there will next be something to do, if nothing else happens. A delivery that falls due
+    /// counts only if someone is there to take it.
+    pub fn deadline(&mut self, rules: &Rules, has_taker: bool, now: Time) -> Time {
         let expiry = self.pending.oldest().map_or(Time::NEVER, |entry| entry.since + rules.max_age);
+        let lapse = self.workers.first_key_value().map_or(Time::NEVER, |(&(until, _), _)| until);
         let opens = self.gate(rules, now).map_or(now, |(_, until)| until);
-        let due = self.pending.first_due().map_or(Time::NEVER, |entry| entry.due);
-        expiry.min(due.max(opens))
+        let due =
+            self.pending.first_due().filter(|_| has_taker).map_or(Time::NEVER, |entry| entry.due);
+        expiry.min(lapse).min(due.max(opens))
     }
 
     /// Ends a lease. None if it had ended already; otherwise whether it was the probe.
     fn end(&mut self, lease: &Lease) -> Option<bool> {
-        let was_probe = self.flight.probe.take_if(|number| *number == lease.number).is_some();
-        let current = self.flight.leases.get(&lease.entry.message) == Some(&lease.number);
-        current.then(|| {
-            self.flight.leases.remove(&lease.entry.message);
+        let Entry { message, key, attempts, .. } = lease.entry;
+        let Some(number) = lease.number else {
+            let entry = self.pending.get(message)?;
+            return (entry.wait == Wait::Lease && entry.attempts == attempts).then_some(false);
+        };
+        self.flight.out -= 1;
+        self.free_key(key);
+        let was_probe = self.flight.probe.take_if(|probe| *probe == number).is_some();
+        (self.flight.leases.get(&message) == Some(&number)).then(|| {
+            self.flight.leases.remove(&message);
             was_probe
         })
     }
 
-    /// Takes back a lease on which nothing was sent. It costs no attempt.
+    /// Takes back a lease on which nothing was sent. It costs no attempt, but a worker's runs out.
     pub fn release(&mut self, lease: &Lease) {
         if self.end(lease).is_some()
             && let Some(entry) = self.pending.get_mut(lease.entry.message)
@@ -195,6 +173,7 @@ impl Lane {
         let Entry { message, blob, .. } = lease.entry;
         if self.pending.get(message).is_some_and(|entry| entry.blob != blob) {
             self.release(lease);
+            return false;
         }
         let current = self.end(lease).is_some();
         self.decide_if(current, now, Transition::Abandoned { message, cause: Cause::DAMAGED })
@@ -209,9 +188,14 @@ impl Lane {
         now: Time,
         chance: f64,
     ) -> Option<Outcome> {
+        if let Some(rate) = rules.rate {
+            self.decide(now, Transition::Counted { period_ms: rate.period.as_millis() as u64 });
+        }
         let was_probe = self.end(lease)?;
         let cause = answer.cause;
-        let (mut outcome, counts) = verdict::classify(cause, &rules.retry_on);
+        let given = answer.outcome.map(|outcome| (outcome, false));
+        let (mut outcome, counts) =
+            given.unwrap_or_else(|| verdict::classify(cause, &rules.retry_on));
         if was_probe && counts {
             outcome = Outcome::Retryable;
         }
@@ -220,7 +204,8 @@ impl Lane {
         let next = match outcome {
             Outcome::Delivered => Next::Completed,
             Outcome::Retryable if spent < rules.retry.attempts => {
-                let backoff = now + rules.retry.delay(spent, chance);
+                let backoff =
+                    now + answer.delay.unwrap_or_else(|| rules.retry.delay(spent, chance));
                 // Only a backoff is woken early, and on overload the hold keeps that from being
                 // sooner than the receiver asked.
                 let floor = if verdict::is_overload(cause) { backoff } else { now };
@@ -245,7 +230,7 @@ impl Lane {
             self.close_circuit(now);
             self.flight.window.grow(rules.concurrency);
         } else if cause == Cause::TIMEOUT || verdict::is_overload(cause) {
-            self.flight.window.shrink(lease.number, self.flight.next_lease);
+            self.flight.window.shrink(lease.number.unwrap_or(0), self.flight.next_lease);
         }
         self.flight.window.standing =
             cause.status().map_or(Standing::Silent, |_| Standing::Answering);

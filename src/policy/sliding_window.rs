@@ -7,6 +7,8 @@ use std::collections::VecDeque;
 use std::hash::Hash;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::Rate;
 
 const SLICES: u32 = 32;
@@ -26,12 +28,13 @@ pub struct SlidingWindow<K> {
     earlier: foldhash::HashMap<K, History>,
 }
 
-#[derive(Default)]
-struct History {
+/// What one sender was admitted, or one destination was sent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
     slices: VecDeque<Slice>,
-    total: u32,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Slice {
     latest: Duration,
     count: u32,
@@ -53,12 +56,7 @@ impl<K: Hash + Eq> SlidingWindow<K> {
         if let Some(wait) = history.wait(count, rate, now) {
             return Err(Excess::Wait(wait));
         }
-        history.total += count;
-        let slice_of = |time: Duration| time.as_nanos() * SLICES as u128 / rate.period.as_nanos();
-        match history.slices.back_mut().filter(|last| slice_of(last.latest) == slice_of(now)) {
-            Some(last) => *last = Slice { latest: now, count: last.count + count },
-            None => history.slices.push_back(Slice { latest: now, count }),
-        }
+        history.add(count, rate.period, now);
         Ok(())
     }
 
@@ -80,19 +78,23 @@ impl<K: Hash + Eq> SlidingWindow<K> {
 }
 
 impl History {
-    fn wait(&mut self, count: u32, rate: Rate, now: Duration) -> Option<Duration> {
-        while let Some(old) = self.slices.pop_front_if(|old| old.latest + rate.period <= now) {
-            self.total -= old.count;
+    pub fn add(&mut self, count: u32, period: Duration, now: Duration) {
+        while self.slices.pop_front_if(|old| old.latest + period <= now).is_some() {}
+        let slice_of = |time: Duration| time.as_nanos() * SLICES as u128 / period.as_nanos().max(1);
+        match self.slices.back_mut().filter(|last| slice_of(last.latest) == slice_of(now)) {
+            Some(last) => *last = Slice { latest: now, count: last.count.saturating_add(count) },
+            None => self.slices.push_back(Slice { latest: now, count }),
         }
-        let (mut held, mut wait) = (self.total, None);
-        for slice in &self.slices {
-            if held + count <= rate.count {
-                break;
-            }
-            held -= slice.count;
-            wait = Some(slice.latest + rate.period - now);
-        }
-        wait
+    }
+
+    /// How long until `count` more would be within the rate, unless that is now.
+    pub fn wait(&self, count: u32, rate: Rate, now: Duration) -> Option<Duration> {
+        let mut held = count;
+        let too_many = self.slices.iter().rev().find(|slice| {
+            held = held.saturating_add(slice.count);
+            held > rate.count
+        });
+        (too_many?.latest + rate.period).checked_sub(now).filter(|wait| !wait.is_zero())
     }
 }
 

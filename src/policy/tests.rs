@@ -18,7 +18,7 @@ impl Rig {
     fn new(deliveries: usize) -> Self {
         let rules = Rules { retry: Retry::QUICK, ..Rules::default() };
         let (lane, replayed, last) = Default::default();
-        let mut rig = Self { lane, replayed, rules, now: Time(1_000_000), last };
+        let mut rig = Self { lane, replayed, rules, now: Time::from_millis(1_000_000), last };
         rig.add(deliveries);
         rig
     }
@@ -64,7 +64,7 @@ impl Rig {
     /// Moves on to the next deadline, and gives the seconds that passed.
     fn wait(&mut self) -> u64 {
         let before = self.now;
-        self.now = self.lane.deadline(&self.rules, self.now).max(before);
+        self.now = self.lane.deadline(&self.rules, true, self.now).max(before);
         (self.now - before).as_secs()
     }
 
@@ -198,11 +198,10 @@ fn gone_pauses_and_a_paused_backlog_still_expires() {
 #[test]
 fn an_outcome_for_an_ended_lease_changes_nothing() {
     let mut rig = Rig::new(1);
-    let old = rig.lease().unwrap();
-    rig.lane.release(&old);
-    let new = rig.lease().unwrap();
-    assert_eq!(rig.settle(&old, 400, None), None);
-    assert_eq!(rig.settle(&new, 200, None), Some(Outcome::Delivered));
+    let lease = rig.lease().unwrap();
+    assert!(rig.lane.cancel(rig.last, rig.now));
+    assert_eq!(rig.settle(&lease, 400, None), None);
+    assert!(!rig.lane.has_deliveries());
 }
 
 #[test]

@@ -63,9 +63,10 @@ impl Relay {
         let destination = catalog
             .compile_destination(name, &definition)
             .map_err(|why| Code::MALFORMED.because(why))?;
-        self.context
-            .egress()
-            .check(&destination.url)
+        destination
+            .url
+            .iter()
+            .try_for_each(|url| self.context.egress().check(url))
             .map_err(|why| Code::BLOCKED.because(why.to_string()))?;
         // A tenant is not told which sources there are.
         if caller.tenant.is_none() {

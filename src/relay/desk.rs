@@ -40,7 +40,7 @@ impl Host for Live {
             self.operator.history.catch_up(self.state(|state| state.mark.sequence), INDEX_PATIENCE);
         let guard = self.context.state.read();
         let (state, lanes) =
-            (guard.clone(), self.registry.survey(|id, lane| (id, Box::new(lane.clone()))));
+            (guard.clone(), self.registry.survey(|id, lane| (id, Box::new(lane.snapshot()))));
         drop(guard);
         Snapshot { state, lanes: self.runtime.block_on(lanes).into_iter().collect() }
     }

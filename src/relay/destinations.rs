@@ -27,6 +27,7 @@ pub struct DestinationStatus {
     /// As given through the API, less all that can hold a secret.
     #[schema(value_type = Option<Object>)]
     pub definition: Option<Definition>,
+    pub pull: bool,
     pub circuit: &'static str,
     pub paused: bool,
     /// It has left the config file, and its backlog waits for it to return.
@@ -55,6 +56,7 @@ impl DestinationStatus {
             sources: Vec::new(),
             types: Vec::new(),
             definition: None,
+            pull: rules.is_some_and(|rules| rules.pull),
             circuit: lane.posture.circuit.name(now),
             paused: lane.posture.paused,
             parked: rules.is_none(),
@@ -184,7 +186,7 @@ impl Relay {
             let blob = self.context.blobs.read(sample?.0, sample?.1).await.ok()?;
             url::Url::parse(Payload::decode(&blob)?.head.url?).ok()?
         } else {
-            self.catalog().destination(id)?.url.clone()
+            self.catalog().destination(id)?.url.clone()?
         };
         url.set_username("").and_then(|()| url.set_password(None)).ok()?;
         Some(if whole { url.into() } else { url.origin().ascii_serialization() })

@@ -75,7 +75,7 @@ impl Relay {
 
     fn show_job(&self, job: Job) -> JobStatus {
         let Job { number, action, state, matched, done, reason, request, .. } = job;
-        let created_at = Moment(self.context.clock.to_wall(Time(number)));
+        let created_at = Moment(self.context.clock.to_wall(Time::from_millis(number)));
         JobStatus {
             id: format!("job_{number:012x}{:08x}", job.tag),
             tenant: job.filter.tenant,

@@ -11,6 +11,7 @@ mod job_runner;
 mod jobs;
 mod messages;
 mod monitor;
+mod pulling;
 mod pump;
 mod reasons;
 mod sources;

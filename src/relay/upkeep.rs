@@ -42,6 +42,9 @@ pub fn start(live: &Live, mut janitor: Janitor, keys: Keys) -> std::io::Result<J
 
 /// Keeps the index close behind the log.
 fn follow(desk: &Live) {
+    // On Linux this lowers one thread alone, so on a busy core requests go first.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(5);
     let mut was_failing = false;
     while !desk.context.stopping.is_cancelled() {
         let mut indexed = Ok(());

@@ -23,8 +23,8 @@ impl Clock {
     /// Carries on from the last stamp in the log, by the wall time that has passed since.
     pub fn resume(last: Stamp) -> Self {
         let wall = Timestamp::now().as_millisecond();
-        let start = Time((wall - last.skew_ms).max(0).unsigned_abs()).max(last.now);
-        let skew_ms = Arc::new(AtomicI64::new(wall - start.0 as i64));
+        let start = Time::from_millis((wall - last.skew_ms).max(0).unsigned_abs()).max(last.now);
+        let skew_ms = Arc::new(AtomicI64::new(wall - start.millis() as i64));
         Self { started: Instant::now(), start, skew_ms }
     }
 
@@ -39,7 +39,7 @@ impl Clock {
     /// Reads both clocks, and notices a step.
     pub fn stamp(&self) -> Stamp {
         let now = self.now();
-        let skew_ms = Timestamp::now().as_millisecond() - now.0 as i64;
+        let skew_ms = Timestamp::now().as_millisecond() - now.millis() as i64;
         if skew_ms.abs_diff(self.skew_ms.load(Relaxed)) > TOLERANCE_MS {
             self.skew_ms.store(skew_ms, Relaxed);
         }
@@ -47,12 +47,12 @@ impl Clock {
     }
 
     pub fn to_wall(&self, time: Time) -> Timestamp {
-        let millis = i64::try_from(time.0).unwrap_or(i64::MAX);
+        let millis = i64::try_from(time.millis()).unwrap_or(i64::MAX);
         Timestamp::from_millisecond(millis.saturating_add(self.skew_ms.load(Relaxed)))
             .unwrap_or(Timestamp::MAX)
     }
 
     pub fn time_of(&self, wall: Timestamp) -> Time {
-        Time((wall.as_millisecond() - self.stamp().skew_ms).max(0).unsigned_abs())
+        Time::from_millis((wall.as_millisecond() - self.stamp().skew_ms).max(0).unsigned_abs())
     }
 }

@@ -92,28 +92,28 @@ impl Journal {
 
     /// Waits until all that was queued before is on disk and applied.
     pub async fn sync(&self) -> Result<(), Refusal> {
-        self.request(Task::Sync, true).await
+        self.request(Task::Sync).await
     }
 
-    /// As `sync`, but it hurries nothing.
-    pub async fn settled(&self) -> Result<(), Refusal> {
-        self.request(Task::Sync, false).await
+    /// As `sync`, but it hurries nothing. It stands for the moment of the call.
+    pub fn settled(&self) -> impl Future<Output = Result<(), Refusal>> + use<> {
+        let (reply, answer) = oneshot::channel();
+        self.submit(Task::Sync(reply));
+        async { answer.await.unwrap_or(Err(Refusal::Stopping)).map(drop) }
     }
 
     pub async fn append(&self, records: Vec<(Record, Bytes)>) -> Result<(), Refusal> {
-        self.request(|reply| Task::Append(records, reply), true).await
+        self.request(|reply| Task::Append(records, reply)).await
     }
 
     pub async fn roll(&self) -> Result<(), Refusal> {
-        self.request(Task::Roll, true).await
+        self.request(Task::Roll).await
     }
 
-    async fn request(&self, task: impl FnOnce(Reply) -> Task, urgent: bool) -> Result<(), Refusal> {
+    async fn request(&self, task: impl FnOnce(Reply) -> Task) -> Result<(), Refusal> {
         let (reply, answer) = oneshot::channel();
         self.submit(task(reply));
-        if urgent {
-            self.call();
-        }
+        self.call();
         answer.await.unwrap_or(Err(Refusal::Stopping)).map(drop)
     }
 
@@ -129,7 +129,8 @@ impl Journal {
         leads
     }
 
-    fn call(&self) {
+    /// Has the writer take what is queued now.
+    pub fn call(&self) {
         self.0.queue.lock().called = true;
         self.0.wake.notify_one();
     }

@@ -106,6 +106,9 @@ impl Totals {
             }
             Transition::Cancelled { .. } => self.cancelled += 1,
             Transition::Hastened { .. }
+            | Transition::Debounced { .. }
+            | Transition::Leased { .. }
+            | Transition::Counted { .. }
             | Transition::Circuit(_)
             | Transition::Paused(_)
             | Transition::Held(_) => {}

@@ -61,6 +61,13 @@ fn every_operation_does_as_described() {
     ] {
         tour.call(operation, &["made"]);
     }
+    tour.send("define_destination", &["pulled"], json!({"pull": true}));
+    relay.send("pulled", 1);
+    let receipts =
+        [tour.send("pull", &["pulled"], json!({"max": 2, "wait": "5s"}))[0]["receipt"].take()];
+    for operation in ["extend", "nack", "ack"] {
+        tour.send(operation, &["pulled"], json!({"receipts": receipts}));
+    }
     tour.finish();
 }
 

@@ -72,7 +72,7 @@ impl Connection {
             Ok::<_, Infallible>(response)
         });
         let mut builder = http1::Builder::new();
-        builder.max_buf_size(MAX_HEAD).half_close(true).header_read_timeout(None).writev(false);
+        builder.max_buf_size(MAX_HEAD).header_read_timeout(None).writev(false);
         let mut serving = builder.serve_connection(TokioIo::new(socket), service);
         // What else a peer does wrong is its own affair, and hyper has answered it where it could.
         let is_http2 = (&mut serving).await.is_err_and(|error| error.is_parse_version_h2());

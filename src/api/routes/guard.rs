@@ -89,7 +89,8 @@ pub async fn check(
     super::ownership::check(&relay, &caller, &method, request.uri().path()).await?;
     request.extensions_mut().insert(Authorized(relay.clone()));
     request.extensions_mut().insert(Calling(caller.clone()));
-    if method == Method::GET {
+    // A worker's calls are traffic, and a pull must end when its caller goes.
+    if method == Method::GET || scope == Scope::Pull {
         return Ok(next.run(request).await);
     }
     // In a task of its own, so that a caller who hangs up cannot keep a change out of the trail.

@@ -13,6 +13,7 @@ mod lists;
 mod messages;
 mod monitoring;
 mod ownership;
+mod pulling;
 mod sources;
 mod tokens;
 
@@ -61,6 +62,10 @@ pub fn router(app: Arc<App>) -> Router {
         .routes(routes!(destinations::pause_destination))
         .routes(routes!(destinations::resume_destination))
         .routes(routes!(destinations::reset_circuit))
+        .routes(routes!(pulling::pull))
+        .routes(routes!(pulling::ack))
+        .routes(routes!(pulling::nack))
+        .routes(routes!(pulling::extend))
         .routes(routes!(sources::list_sources))
         .routes(routes!(sources::show_source, sources::define_source, sources::delete_source))
         .routes(routes!(tokens::list_tokens, tokens::create_token))

@@ -16,8 +16,8 @@ pub fn encode(entry: &Entry, into: &mut Vec<u8>) {
     out.put_u32_le(entry.blob.offset);
     out.put_u32_le(entry.blob.len);
     out.put_u64_le(entry.key);
-    out.put_u64_le(entry.due.0);
-    out.put_u64_le(entry.since.0);
+    out.put_u64_le(entry.due.millis());
+    out.put_u64_le(entry.since.millis());
     out.put_u16_le(entry.attempts);
     out.put_u16_le(entry.spent);
     out.put_u16_le(entry.cause.0);
@@ -42,8 +42,8 @@ fn entry(bytes: &[u8; WIDTH]) -> Entry {
             len: bytes.get_u32_le(),
         },
         key: bytes.get_u64_le(),
-        due: Time(bytes.get_u64_le()),
-        since: Time(bytes.get_u64_le()),
+        due: Time::from_millis(bytes.get_u64_le()),
+        since: Time::from_millis(bytes.get_u64_le()),
         attempts: bytes.get_u16_le(),
         spent: bytes.get_u16_le(),
         cause: Cause(bytes.get_u16_le()),

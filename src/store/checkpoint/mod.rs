@@ -124,12 +124,14 @@ impl Reader {
             .map(|_| value(&mut file))
             .collect::<io::Result<std::collections::BTreeMap<String, String>>>()?
             .into();
+        let taken_at = state.stamp.now;
         let lanes = (0..lanes).map(|_| {
             let header: LaneHeader = value(&mut file)?;
             let mut lane = Box::<Lane>::default();
             lane.pending = queue(&mut file, header.pending)?;
             lane.dead = queue(&mut file, header.dead)?;
             lane.posture = header.posture;
+            lane.find_leases(taken_at);
             Ok((header.id, lane))
         });
         Ok(Snapshot { state, lanes: lanes.collect::<io::Result<_>>()? })

@@ -10,7 +10,7 @@ use crate::model::{
     MessageId, Next, Outcome, Record, Stamp, Time, Transition, Wait,
 };
 
-const NOW: Time = Time(1_800_000_000_000);
+const NOW: Time = Time::from_millis(1_800_000_000_000);
 const CI: DestinationId = DestinationId(0x0123_4567_89ab_cdef);
 
 /// The file's bytes, which must be the ones that we write.
@@ -25,7 +25,7 @@ fn pinned(name: &str, written: &[u8]) -> Vec<u8> {
 }
 
 fn message(number: u64) -> MessageId {
-    MessageId::new((NOW.0 << 20) + number, 0xfeed_beef)
+    MessageId::new((NOW.millis() << 20) + number, 0xfeed_beef)
 }
 
 fn accepted(number: u64) -> Accepted {
@@ -35,7 +35,7 @@ fn accepted(number: u64) -> Accepted {
         kind: Some("push".into()),
         tenant: Some("acme".into()),
         key: 77,
-        not_before: Some(Time(NOW.0 + 5)),
+        not_before: Some(Time::from_millis(NOW.millis() + 5)),
         destinations: [DestinationId(2), CI].into_iter().collect(),
         failed: (number == 3).then_some(CI).into_iter().collect(),
         fingerprint: Some(Fingerprint { key: *b"0123456789abcdef", body: 300 }),
@@ -59,7 +59,7 @@ fn attempt(number: u64, cause: u16, outcome: Outcome, next: Next) -> Transition 
 
 /// Every variant of every enum that a record can hold.
 fn records() -> Vec<Record> {
-    let retry = |wait| Next::Retry { due: Time(NOW.0 + 9000), wait };
+    let retry = |wait| Next::Retry { due: Time::from_millis(NOW.millis() + 9000), wait };
     let transitions = [
         attempt(1, 200, Outcome::Delivered, Next::Completed),
         attempt(2, 400, Outcome::Permanent, Next::Failed),
@@ -72,9 +72,12 @@ fn records() -> Vec<Record> {
         Transition::Redriven { message: message(5) },
         Transition::Discarded { message: message(6) },
         Transition::Paused(true),
-        Transition::Held(Time(NOW.0 + 60_000)),
+        Transition::Held(Time::from_millis(NOW.millis() + 60_000)),
         Transition::Cancelled { message: message(1), cause: Cause::CANCELLED },
         Transition::Hastened { message: message(5) },
+        Transition::Debounced { message: message(6), due: NOW },
+        Transition::Leased { message: message(6), until: NOW },
+        Transition::Counted { period_ms: 1000 },
     ];
     let change = |(revision, transition)| Change { destination: CI, revision, at: NOW, transition };
     let changes: Vec<_> = (1..).zip(transitions).map(change).collect();

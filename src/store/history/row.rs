@@ -94,7 +94,7 @@ impl MessageRow {
 
     pub(super) fn accept(&mut self, accepted: Accepted, skew_ms: i64) {
         if !self.is_known() {
-            self.accepted_at = accepted.id.accepted_at().0 as i64 + skew_ms;
+            self.accepted_at = accepted.id.accepted_at().millis() as i64 + skew_ms;
         }
         for &to in &accepted.destinations {
             let mut delivery = DeliveryRow::new(to, self.accepted_at);
@@ -117,7 +117,7 @@ impl MessageRow {
 
     pub(super) fn change(&mut self, change: &Change, skew_ms: i64) {
         let Some((_, status, cause)) = change.transition.effect() else { return };
-        let at = change.at.0 as i64 + skew_ms;
+        let at = change.at.millis() as i64 + skew_ms;
         let index = self.position(change.destination).unwrap_or_else(|index| {
             self.deliveries.insert(index, DeliveryRow::new(change.destination, at));
             index

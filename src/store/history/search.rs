@@ -120,7 +120,7 @@ impl Search {
     fn bounds(&self, db: &Connection) -> Result<(u64, u64), Error> {
         let (least_skew, greatest_skew) = database::position(db)?.unwrap_or_default().skews;
         let filter = &self.filter;
-        let at = |wall: i64| MessageId::first_at(Time(wall.max(0) as u64)).sequence();
+        let at = |wall: i64| MessageId::first_at(Time::from_millis(wall.max(0) as u64)).sequence();
         let mut low = filter.since.map_or(0, |since| at(since - greatest_skew));
         let mut high = filter.until.map_or(u64::MAX, |until| at(until - least_skew));
         high = high.min(filter.horizon.map_or(u64::MAX, |horizon| horizon.message.sequence()));

@@ -9,7 +9,7 @@ use super::*;
 use crate::model::{DestinationId, Fingerprint, Location};
 
 const WINDOW: Duration = Duration::from_secs(1);
-const START: Time = Time(1_800_000_000_000);
+const START: Time = Time::from_millis(1_800_000_000_000);
 
 fn open(disk: &SimDisk) -> Keys {
     Keys::open(Arc::new(disk.clone()), WINDOW, 20).unwrap()
@@ -36,7 +36,7 @@ fn message(id: MessageId, key: Key, destinations: u64) -> Accepted {
 }
 
 fn numbered(number: u64) -> Accepted {
-    message(MessageId::new((START.0 << 20) + number, 7), key(number), number % 3)
+    message(MessageId::new((START.millis() << 20) + number, 7), key(number), number % 3)
 }
 
 fn store(keys: &Keys, numbers: std::ops::Range<u64>) {
@@ -63,7 +63,7 @@ fn answers_match_a_model_through_crashes_failed_syncs_and_a_full_disk() {
         let mut tail = Vec::new();
         let (mut now, mut id) = (START, MessageId::default());
         for _ in 0..400 {
-            now.0 += rng.u64(..12);
+            now = now + Duration::from_millis(rng.u64(..12));
             match rng.u8(..20) {
                 0..8 => {
                     for _ in 0..rng.u8(..12) {
@@ -118,7 +118,7 @@ fn files_stay_few_expire_in_pieces_and_all_go_in_the_end() {
     assert_eq!(disk.used(), 0);
     let mut id = MessageId::default();
     for number in 0..1000 {
-        let now = Time(START.0 + 3 * number);
+        let now = Time::from_millis(START.millis() + 3 * number);
         id = id.next(now, 7);
         keys.remember(&message(id, key(number), 1));
         keys.flush().unwrap();
@@ -191,7 +191,7 @@ fn no_key_goes_missing_while_other_threads_flush_and_merge() {
         let writer = scope.spawn(|| (0..200).for_each(|run| store(&keys, run * 10..run * 10 + 10)));
         while !writer.is_finished() {
             keys.maintain(START).unwrap();
-            let stored = keys.covered().sequence().saturating_sub(START.0 << 20);
+            let stored = keys.covered().sequence().saturating_sub(START.millis() << 20);
             assert_eq!(known(&keys, 0..stored), stored as usize);
         }
     });

@@ -35,7 +35,7 @@ impl Operator {
         }
         let _jobs = self.jobs.lock();
         let earlier = desk.state(Job::all);
-        job.number = desk.now().0.max(earlier.last().map_or(0, |last| last.number + 1));
+        job.number = desk.now().millis().max(earlier.last().map_or(0, |last| last.number + 1));
         let forgotten = earlier.iter().rev().filter(|job| job.is_over()).skip(KEPT_WHEN_OVER);
         let forget =
             |job: &Job| (Record::Set { key: Job::key(job.number), value: None }, Bytes::new());

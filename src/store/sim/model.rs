@@ -83,8 +83,13 @@ impl Model {
             Transition::Redriven { message } => (message, true, Some(false)),
             Transition::Discarded { message } => (message, true, None),
             Transition::Cancelled { message, .. } => (message, false, None),
-            Transition::Hastened { message } => (message, false, Some(false)),
-            Transition::Circuit(_) | Transition::Paused(_) | Transition::Held(_) => return,
+            Transition::Hastened { message }
+            | Transition::Debounced { message, .. }
+            | Transition::Leased { message, .. } => (message, false, Some(false)),
+            Transition::Circuit(_)
+            | Transition::Paused(_)
+            | Transition::Held(_)
+            | Transition::Counted { .. } => return,
         };
         let id = DeliveryId { message, destination: change.destination };
         let delivery = self.live.remove(&id).filter(|delivery| delivery.is_dead == was_dead);

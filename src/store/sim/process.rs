@@ -200,7 +200,7 @@ impl<'w> Process<'w> {
         match mailbox.pop_front() {
             Some(Mail::Admit(entry, tenant)) => lane.admit(entry, tenant),
             Some(Mail::Relocate(copy)) => lane.relocate(&copy),
-            Some(Mail::Survey) => drop(self.surveyed.insert(id, lane.clone())),
+            Some(Mail::Survey) => drop(self.surveyed.insert(id, Box::new(lane.snapshot()))),
             None => return false,
         }
         true

@@ -83,6 +83,7 @@ impl Workload {
             retry_after: (fails && rng.u8(..4) == 0).then(|| millis(rng, 500)),
             duration: millis(rng, 50),
             response_len: if rng.bool() { rng.u32(..if fails { 900 } else { 100 }) } else { 0 },
+            ..Answer::default()
         }
     }
 
@@ -129,7 +130,7 @@ impl Process<'_> {
             (0, _) => lane.set_paused(true, now),
             (1, _) => lane.reset_circuit(now),
             (2, _) => {
-                let value = rng.bool().then(|| now.0.to_string());
+                let value = rng.bool().then(|| now.millis().to_string());
                 let record = Record::Set { key: rng.u8(..3).to_string(), value };
                 self.tasks.push_back(Task::Record(record, Bytes::new()));
             }

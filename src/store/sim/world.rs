@@ -44,7 +44,7 @@ impl World {
             seed,
         };
         Self {
-            now: Time(1_800_000_000_000),
+            now: Time::from_millis(1_800_000_000_000),
             disk: SimDisk::new(rng.u64(..)),
             faults: Faults { fills: rng.bool(), by_quota: rng.bool(), ..Faults::default() },
             workload: Workload::new(&mut rng),

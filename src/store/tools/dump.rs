@@ -75,7 +75,7 @@ impl Wording<'_> {
             *value = "(hidden)".into();
         } else if let Some(number) = value.as_u64() {
             if TIMES.contains(&field) {
-                *value = json!(wall(self.stamp, Time(number)));
+                *value = json!(wall(self.stamp, Time::from_millis(number)));
             } else if matches!(field, "destination" | "destinations") {
                 *value = (self.name_of)(DestinationId(number)).into();
             }

@@ -127,6 +127,6 @@ pub(super) fn is_store_file(name: &str) -> bool {
 
 /// What the wall clock showed at `time`, going by a stamp from about then.
 pub(super) fn wall(stamp: Stamp, time: Time) -> Timestamp {
-    let millis = i64::try_from(time.0).unwrap_or(i64::MAX).saturating_add(stamp.skew_ms);
+    let millis = i64::try_from(time.millis()).unwrap_or(i64::MAX).saturating_add(stamp.skew_ms);
     Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX)
 }

@@ -10,7 +10,7 @@ use crate::model::*;
 use crate::store::{Head, Keys, Payload, Settings, Snapshot, checkpoint, codec};
 
 pub const MESSAGES: u64 = 24;
-pub const NOW: Time = Time(1_800_000_000_000);
+pub const NOW: Time = Time::from_millis(1_800_000_000_000);
 
 pub fn settings() -> Settings {
     let config = crate::config::Config::load(None, false).unwrap().storage;
