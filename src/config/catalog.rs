@@ -1,6 +1,7 @@
 //! The compiled, immutable set of sources and destinations, indexed for routing.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -22,6 +23,8 @@ pub struct Catalog {
     by_id: HashMap<DestinationId, Arc<Destination>>,
     routes: Routes,
     pub(super) has_public_url: bool,
+    /// Where the file's relative paths start.
+    pub(super) directory: PathBuf,
 }
 
 impl Catalog {

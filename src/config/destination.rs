@@ -11,7 +11,7 @@ use url::Url;
 use super::error::{Invalid, field, list, nearest};
 use super::spec::{DestinationSpec, RulesSpec};
 use super::value::{self, is_name, parse_url};
-use super::{Catalog, Origin, parse_header, source};
+use super::{Catalog, ClientTls, OAuth2, Origin, parse_header, source};
 use crate::expr::Expression;
 use crate::model::DestinationId;
 use crate::policy::Rules;
@@ -31,6 +31,8 @@ pub struct Destination {
     /// `None` leaves it to the relay to make a secret.
     pub signer: Option<Signer>,
     pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub tls: Option<Arc<ClientTls>>,
+    pub oauth2: Option<Arc<OAuth2>>,
     /// Empty, like `types`, for a destination that gets only what names it.
     pub sources: Vec<SmolStr>,
     /// Whole types, or prefixes that end in `*`.
@@ -79,6 +81,8 @@ impl DestinationSpec {
         if name.starts_with(reserved) {
             return Err(refuse(format!("names that start with `{reserved}` are reserved")));
         }
+        let tls = self.tls.map(|tls| tls.compile(self.origin, &catalog.directory));
+        let oauth2 = self.oauth2.map(|oauth2| oauth2.compile());
         let sources = list("sources", self.sources, |name| match self.origin {
             Origin::File => known_source(name, catalog),
             _ => value::name(name),
@@ -128,6 +132,8 @@ impl DestinationSpec {
             rules,
             signer: signer(self.secrets)?,
             headers: headers(&self.headers).map_err(|error| error.within("headers"))?,
+            tls: tls.transpose().map_err(|error| error.within("tls"))?,
+            oauth2: oauth2.transpose().map_err(|error| error.within("oauth2"))?,
             sources,
             types,
             filter: field("filter", self.filter, Expression::compile)?.map(Box::new),

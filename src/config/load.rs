@@ -11,10 +11,10 @@ use ipnet::IpNet;
 use super::destination::signer;
 use super::document::Document;
 use super::environment::Environment;
-use super::error::{ConfigError, Fault, Invalid, list};
+use super::error::{ConfigError, Fault, Invalid, field, list};
 use super::spec::{DestinationSpec, FileSpec};
 use super::value::network;
-use super::{AttemptLog, Catalog, Server, Storage};
+use super::{AttemptLog, Catalog, ProxyUrl, Server, Storage};
 use crate::policy::{CircuitRules, Retry, Rules};
 
 const LOOPBACK: [IpNet; 2] = [
@@ -27,6 +27,7 @@ pub struct Config {
     pub server: Server,
     pub storage: Storage,
     pub egress_allow: Vec<IpNet>,
+    pub egress_proxy: Option<ProxyUrl>,
     pub attempt_log: AttemptLog,
     pub catalog: Catalog,
 }
@@ -101,6 +102,7 @@ fn compile(spec: FileSpec, directory: &Path, demo: bool) -> Result<Config, Inval
         spec.defaults.compile(&base).map_err(within("defaults"))?,
         signer(spec.relay.secrets).map_err(within("relay"))?.unwrap_or_default(),
     );
+    catalog.directory = directory.into();
     catalog.has_public_url = spec.server.public_url.is_some();
     for (name, spec) in spec.sources {
         let locate = |error: Invalid| error.within(&name).within("sources");
@@ -117,6 +119,8 @@ fn compile(spec: FileSpec, directory: &Path, demo: bool) -> Result<Config, Inval
         server: spec.server.compile(directory).map_err(within("server"))?,
         storage: spec.storage.compile(directory).map_err(within("storage"))?,
         egress_allow,
+        egress_proxy: field("proxy", spec.egress.proxy, ProxyUrl::parse)
+            .map_err(within("egress"))?,
         attempt_log: spec.log.compile().map_err(within("log"))?,
         catalog,
     })

@@ -8,6 +8,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::reaching::{ClientTlsSpec, OAuth2Spec};
 use super::verification::HmacSpec;
 
 #[derive(Default, Deserialize)]
@@ -61,6 +62,7 @@ pub struct StorageSpec {
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct EgressSpec {
     pub allow: Option<Vec<String>>,
+    pub proxy: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -109,6 +111,8 @@ pub struct DestinationSpec {
     pub secrets: Option<Vec<String>>,
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
+    pub tls: Option<ClientTlsSpec>,
+    pub oauth2: Option<OAuth2Spec>,
     pub timeout: Option<Scalar>,
     pub concurrency: Option<Scalar>,
     pub retry: Option<ScalarOr<RetrySpec>>,

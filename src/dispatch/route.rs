@@ -47,11 +47,9 @@ impl Route {
             let trust = if named.origin == Origin::File { Trust::Trusted } else { Trust::Guarded };
             (route.signer, route.stale_at) = (signer.prepare(), stale_at);
             (route.rules, route.headers) = (named.rules.clone(), named.headers.clone());
-            route.target = named
-                .url
-                .as_ref()
-                .map(|url| route.egress.target(url, trust).into())
-                .unwrap_or_default();
+            let (tls, oauth2) = (named.tls.as_ref(), named.oauth2.as_ref());
+            let target = |url| route.egress.target_with(url, trust, tls, oauth2).into();
+            route.target = named.url.as_ref().map(target).unwrap_or_default();
         }
         Some(Arc::new(route))
     }

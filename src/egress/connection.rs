@@ -37,6 +37,14 @@ const DRAIN_BYTES: usize = 128 * 1024;
 /// The most that a connection buffers, and so the largest response head.
 const BUFFER_BYTES: usize = 64 * 1024;
 
+/// How much of a response's body is wanted.
+#[derive(Clone, Copy)]
+pub(super) enum Keep {
+    Excerpt,
+    /// Up to `DRAIN_BYTES`, and for as long as the deadline allows.
+    Whole,
+}
+
 /// Why an exchange gave no status.
 pub(super) enum Broken {
     TimedOut,
@@ -122,6 +130,7 @@ impl Connection {
     pub async fn exchange(
         &mut self,
         request: Request<Full<Bytes>>,
+        keep: Keep,
         deadline: Instant,
     ) -> Result<Reply, Broken> {
         self.timer.as_mut().reset(deadline);
@@ -144,7 +153,7 @@ impl Connection {
         };
 
         let mut excerpt = Vec::new();
-        if !body.is_end_stream() && !self.drain(body, &mut excerpt, deadline).await {
+        if !body.is_end_stream() && !self.drain(body, &mut excerpt, keep, deadline).await {
             self.driver = None;
         }
         if status.is_success() && !self.is_reusable() {
@@ -164,9 +173,14 @@ impl Connection {
         &mut self,
         mut body: Incoming,
         excerpt: &mut Vec<u8>,
+        keep: Keep,
         deadline: Instant,
     ) -> bool {
-        let (mut read, mut waited) = (0, false);
+        let (room, mut is_timed) = match keep {
+            Keep::Excerpt => (EXCERPT_BYTES, false),
+            Keep::Whole => (DRAIN_BYTES, true),
+        };
+        let mut read = 0;
         poll_fn(|cx| {
             while read <= DRAIN_BYTES && !body.is_end_stream() {
                 let mut frame = Pin::new(&mut body).poll_frame(cx);
@@ -178,13 +192,11 @@ impl Connection {
                     Poll::Ready(Some(Ok(frame))) => {
                         let data = frame.into_data().unwrap_or_default();
                         read += data.len();
-                        excerpt.extend_from_slice(
-                            &data[..data.len().min(EXCERPT_BYTES - excerpt.len())],
-                        );
+                        excerpt.extend_from_slice(&data[..data.len().min(room - excerpt.len())]);
                     }
                     Poll::Ready(end) => return Poll::Ready(end.is_none()),
                     Poll::Pending => {
-                        if !std::mem::replace(&mut waited, true) {
+                        if !std::mem::replace(&mut is_timed, true) {
                             self.timer.as_mut().reset(deadline.min(Instant::now() + DRAIN_TIME));
                         }
                         return self.poll_timer(cx).map(|()| false);

@@ -1,6 +1,9 @@
 //! From an origin to an open stream: resolve, guard, connect, shake hands.
 
-use std::{net::IpAddr, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use tokio::{
     net::TcpStream,
@@ -13,6 +16,7 @@ use super::{
     dns::{Names, Resolver},
     guard::Guard,
     pool::Origin,
+    proxy::Proxy,
     reply::Failure,
     socket::{Socket, Stream},
     tls::Tls,
@@ -26,6 +30,7 @@ pub(super) struct Dialer {
     pub guard: Guard,
     pub resolver: Resolver,
     pub tls: Tls,
+    pub proxy: Option<Proxy>,
 }
 
 impl Dialer {
@@ -63,7 +68,6 @@ impl Dialer {
         Ok(addresses)
     }
 
-    /// Tries `addresses` one by one, not in a race, so that an attempt holds a single socket.
     pub async fn dial(
         &self,
         origin: &Origin,
@@ -71,34 +75,55 @@ impl Dialer {
         addresses: &[IpAddr],
         deadline: Instant,
     ) -> Result<Box<dyn Stream>, Failure> {
-        let mut failure = Failure::new(Cause::DNS, "the name has no address");
-        for (index, &address) in addresses.iter().enumerate() {
-            let now = Instant::now();
-            let share = (deadline.saturating_duration_since(now) / 2).min(ADDRESS_PATIENCE);
-            let limit = if index + 1 == addresses.len() { deadline } else { now + share };
-            match within(limit, "connecting", connect(address, origin.port)).await {
-                Ok(socket) => {
-                    *names.working.lock() = Some(address);
-                    if !origin.tls {
-                        return Ok(Box::new(socket));
-                    }
-                    return within(
-                        deadline,
-                        "in the TLS handshake",
-                        self.tls.secure(&origin.host, socket),
-                    )
-                    .await;
-                }
-                Err(error) => failure = error,
-            }
+        let reach = |address, limit| self.reach(SocketAddr::new(address, origin.port), limit);
+        let socket = first_to_answer(names, addresses, deadline, reach).await?;
+        if !origin.tls {
+            return Ok(Box::new(socket));
         }
-        Err(failure)
+        within(deadline, "in the TLS handshake", self.tls.secure(origin, socket)).await
+    }
+
+    async fn reach(&self, address: SocketAddr, deadline: Instant) -> Result<Socket, Failure> {
+        let Some(proxy) = &self.proxy else { return connect(address, deadline).await };
+        let tunnel = async {
+            let addresses = self.addresses(&proxy.origin, &proxy.names, deadline).await?;
+            let connect = |at, limit| connect(SocketAddr::new(at, proxy.origin.port), limit);
+            let socket = first_to_answer(&proxy.names, &addresses, deadline, connect).await?;
+            within(deadline, "waiting for the tunnel", proxy.tunnel(socket, address)).await
+        };
+        tunnel.await.map_err(Failure::at_proxy)
     }
 }
 
-async fn connect(address: IpAddr, port: u16) -> Result<Socket, Failure> {
-    let stream = TcpStream::connect((address, port)).await;
-    stream.and_then(Socket::new).map_err(|error| Failure::of(Cause::CONNECT, &error))
+/// Tries `addresses` one by one, not in a race, so that an attempt holds a single socket.
+async fn first_to_answer<F: Future<Output = Result<Socket, Failure>>>(
+    names: &Names,
+    addresses: &[IpAddr],
+    deadline: Instant,
+    connect: impl Fn(IpAddr, Instant) -> F,
+) -> Result<Socket, Failure> {
+    let mut failure = Failure::new(Cause::DNS, "the name has no address");
+    for (index, &address) in addresses.iter().enumerate() {
+        let now = Instant::now();
+        let share = (deadline.saturating_duration_since(now) / 2).min(ADDRESS_PATIENCE);
+        let limit = if index + 1 == addresses.len() { deadline } else { now + share };
+        match connect(address, limit).await {
+            Ok(socket) => {
+                *names.working.lock() = Some(address);
+                return Ok(socket);
+            }
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}
+
+async fn connect(address: SocketAddr, deadline: Instant) -> Result<Socket, Failure> {
+    within(deadline, "connecting", async {
+        let stream = TcpStream::connect(address).await;
+        stream.and_then(Socket::new).map_err(|error| Failure::of(Cause::CONNECT, &error))
+    })
+    .await
 }
 
 async fn within<T>(

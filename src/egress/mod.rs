@@ -4,7 +4,9 @@ mod connection;
 mod dial;
 mod dns;
 mod guard;
+mod oauth2;
 mod pool;
+mod proxy;
 mod reply;
 mod socket;
 mod target;
@@ -25,7 +27,9 @@ use self::{
     dial::Dialer,
     dns::Resolver,
     guard::Guard,
+    oauth2::Grants,
     pool::Pools,
+    proxy::Proxy,
     reply::Failure,
     target::Route,
     tls::Tls,
@@ -35,13 +39,17 @@ pub use self::{
     reply::Reply,
     target::Target,
 };
-use crate::model::Cause;
+use crate::{
+    config::{ClientTls, OAuth2, ProxyUrl},
+    model::Cause,
+};
 
 /// Longer timeouts are cut to this, so that a deadline cannot overflow the clock.
 const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// What to POST. `host` and `content-length` are set here, whatever `headers` holds: room for
 /// three more entries in it saves growing the map.
+#[derive(Clone)]
 pub struct Request {
     pub headers: HeaderMap,
     pub body: Bytes,
@@ -55,6 +63,7 @@ pub struct Request {
 pub struct Egress {
     dialer: Dialer,
     pools: Pools,
+    grants: Grants,
     /// As many as sockets. An attempt uses one socket at a time, so whoever holds a turn can
     /// always find a free socket or an idle one to close.
     turns: Semaphore,
@@ -63,9 +72,10 @@ pub struct Egress {
 
 impl Egress {
     /// Call inside the runtime: a task closes idle sockets for as long as the client lives.
-    pub fn new(allow: Vec<IpNet>, max_sockets: usize) -> Arc<Egress> {
+    pub fn new(allow: Vec<IpNet>, proxy: Option<ProxyUrl>, max_sockets: usize) -> Arc<Egress> {
+        let (guard, proxy) = (Guard::new(allow), proxy.map(Proxy::new));
         Self::with(
-            Dialer { guard: Guard::new(allow), resolver: Resolver::system(), tls: Tls::default() },
+            Dialer { guard, resolver: Resolver::system(), tls: Tls::default(), proxy },
             max_sockets,
         )
     }
@@ -75,6 +85,7 @@ impl Egress {
         let egress = Arc::new(Egress {
             dialer,
             pools: Pools::new(max_sockets),
+            grants: Grants::default(),
             turns: Semaphore::new(max_sockets),
             unproven_turns: Semaphore::new((max_sockets / 2).max(1)),
         });
@@ -83,6 +94,7 @@ impl Egress {
             loop {
                 tokio::time::sleep(pool::REAP_EVERY).await;
                 let Some(egress) = weak.upgrade() else { return };
+                egress.grants.reap();
                 egress.pools.reap();
             }
         });
@@ -95,21 +107,38 @@ impl Egress {
         self.dialer.guard.check(url)
     }
 
-    pub fn allows_exactly(&self, allow: &[IpNet]) -> bool {
-        self.dialer.guard.allow == allow
+    pub fn was_made_with(&self, allow: &[IpNet], proxy: Option<&ProxyUrl>) -> bool {
+        self.dialer.guard.allow == allow && self.dialer.proxy.as_ref().map(|own| &own.url) == proxy
     }
 
     /// Prepares `url` for any number of attempts. One that HTTP cannot carry fails each of them.
     pub fn target(&self, url: &Url, trust: Trust) -> Target {
-        Target(Route::new(url, trust, &self.pools))
+        self.target_with(url, trust, None, None)
+    }
+
+    /// `trust` and `tls` hold for the token's URL too.
+    pub fn target_with(
+        &self,
+        url: &Url,
+        trust: Trust,
+        tls: Option<&Arc<ClientTls>>,
+        oauth2: Option<&Arc<OAuth2>>,
+    ) -> Target {
+        let route = |url| Route::new(url, trust, tls.cloned(), &self.pools);
+        let grant = oauth2.map(|client| Ok(self.grants.of(client, route(&client.token_url)?)));
+        Target(grant.transpose().and_then(|grant| Ok((route(url)?, grant))))
     }
 
     /// Makes one attempt. Dropping the future closes its connection and frees its turn.
     pub async fn post(&self, target: &Target, request: Request) -> Reply {
-        let route = match &target.0 {
-            Ok(route) => route,
-            Err(why) => return Failure::new(Cause::CONNECT, why).into(),
-        };
+        match &target.0 {
+            Ok((route, None)) => self.send(route, request).await,
+            Ok((route, Some(grant))) => Box::pin(grant.post(self, route, request)).await,
+            Err(why) => Failure::new(Cause::CONNECT, why).into(),
+        }
+    }
+
+    async fn send(&self, route: &Route, request: Request) -> Reply {
         // Neither semaphore is ever closed, so these results always hold a permit.
         let _unproven =
             if request.proven { None } else { Some(self.unproven_turns.acquire().await) };
@@ -138,7 +167,10 @@ impl Egress {
     ) -> Result<Reply, Failure> {
         if let Some(mut connection) = route.pool.take() {
             connection.remember(&headers);
-            match connection.exchange(route.request(headers, body.clone()), deadline).await {
+            match connection
+                .exchange(route.request(headers, body.clone()), route.keep, deadline)
+                .await
+            {
                 Ok(reply) => return Ok(self.finish(route, connection, reply)),
                 Err(Broken::Closed(_)) => headers = connection.recall(),
                 Err(broken) => return Err(broken.into()),
@@ -146,7 +178,7 @@ impl Egress {
         }
         // Boxed, so that the handshakes' state does not swell the future of every attempt.
         let mut connection = Box::pin(self.open(route, deadline)).await?;
-        let reply = connection.exchange(route.request(headers, body), deadline).await?;
+        let reply = connection.exchange(route.request(headers, body), route.keep, deadline).await?;
         Ok(self.finish(route, connection, reply))
     }
 

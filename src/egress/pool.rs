@@ -9,9 +9,10 @@ use std::{
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use url::Host;
+use url::{Host, Url};
 
 use super::{Trust, connection::Connection, dns::Names};
+use crate::config::ClientTls;
 
 pub(super) const REAP_EVERY: Duration = Duration::from_secs(5);
 /// A connection is closed after 25 to 30 idle seconds, before most NATs and proxies forget it.
@@ -25,6 +26,16 @@ pub(super) struct Origin {
     pub host: Host,
     pub port: u16,
     pub trust: Trust,
+    pub client_tls: Option<Arc<ClientTls>>,
+}
+
+impl Origin {
+    /// None unless the URL is HTTP or HTTPS.
+    pub fn of(url: &Url, trust: Trust, client_tls: Option<Arc<ClientTls>>) -> Option<Origin> {
+        let tls = url.scheme() == "https";
+        let (host, port) = (url.host()?.to_owned(), url.port_or_known_default()?);
+        (tls || url.scheme() == "http").then_some(Origin { tls, host, port, trust, client_tls })
+    }
 }
 
 pub(super) struct Pool {

@@ -38,6 +38,11 @@ impl Failure {
         Failure { cause, detail: detail.to_string() }
     }
 
+    /// Blames the proxy, whichever step towards it failed.
+    pub fn at_proxy(self) -> Failure {
+        Failure::new(Cause::CONNECT, format_args!("egress.proxy: {}", self.detail))
+    }
+
     /// Describes `error` by its root. A TLS alert can come after the handshake, so one found
     /// there overrides `cause`.
     pub fn of(cause: Cause, mut error: &(dyn Error + 'static)) -> Failure {

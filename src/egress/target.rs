@@ -11,32 +11,38 @@ use url::{Position, Url};
 
 use super::{
     Trust,
+    connection::Keep,
+    oauth2::Grant,
     pool::{Origin, Pool, Pools},
 };
+use crate::config::ClientTls;
 
 /// Where attempts go. It holds a URL's secrets, so it has no `Debug`.
 #[derive(Clone)]
-pub struct Target(pub(super) Result<Route, &'static str>);
+pub struct Target(pub(super) Result<(Route, Option<Arc<Grant>>), &'static str>);
 
 #[derive(Clone)]
 pub(super) struct Route {
     pub pool: Arc<Pool>,
+    pub keep: Keep,
     path: Uri,
     host: HeaderValue,
     authorization: Option<HeaderValue>,
 }
 
 impl Route {
-    pub fn new(url: &Url, trust: Trust, pools: &Pools) -> Result<Route, &'static str> {
-        let ("http" | "https", Some(host), Some(port)) =
-            (url.scheme(), url.host(), url.port_or_known_default())
-        else {
-            return Err("the URL must start with http:// or https://");
-        };
+    pub fn new(
+        url: &Url,
+        trust: Trust,
+        tls: Option<Arc<ClientTls>>,
+        pools: &Pools,
+    ) -> Result<Route, &'static str> {
+        let origin =
+            Origin::of(url, trust, tls).ok_or("the URL must start with http:// or https://")?;
         let path = PathAndQuery::try_from(&url[Position::BeforePath..Position::AfterQuery])
             .map_err(|_| "the URL's path and query are too long, or not valid in HTTP")?;
-        let origin = Origin { tls: url.scheme() == "https", host: host.to_owned(), port, trust };
         Ok(Route {
+            keep: Keep::Excerpt,
             path: path.into(),
             host: HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort])
                 .map_err(|_| "the URL's host is not valid in HTTP")?,
@@ -61,14 +67,18 @@ impl Route {
     }
 }
 
-fn basic_auth(url: &Url) -> Option<HeaderValue> {
+pub(super) fn basic_auth(url: &Url) -> Option<HeaderValue> {
     if url.username().is_empty() && url.password().is_none() {
         return None;
     }
     let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-    let encoded = STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
+    Some(basic(&percent_decode_str(&pair).collect::<Vec<u8>>()))
+}
+
+pub(super) fn basic(pair: &[u8]) -> HeaderValue {
+    let encoded = STANDARD.encode(pair);
     let mut value =
         HeaderValue::try_from(format!("Basic {encoded}")).expect("base64 is valid in a header");
     value.set_sensitive(true);
-    Some(value)
+    value
 }

@@ -2,36 +2,60 @@
 
 use std::sync::Arc;
 
-use rustls::{ClientConfig, crypto::aws_lc_rs, pki_types::ServerName};
+use rustls::{
+    ClientConfig, ConfigBuilder, WantsVerifier, client::Resumption, crypto::aws_lc_rs,
+    pki_types::ServerName, sign::SingleCertAndKey,
+};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 use url::Host;
 
 use super::{
+    pool::Origin,
     reply::Failure,
     socket::{Socket, Stream},
 };
-use crate::model::Cause;
+use crate::{config::ClientTls, model::Cause};
 
 /// Reads the roots at first use, so that a machine without any still starts and delivers over HTTP.
 #[derive(Default)]
 pub(super) struct Tls(pub OnceCell<TlsConnector>);
 
 impl Tls {
-    pub async fn secure(&self, host: &Host, socket: Socket) -> Result<Box<dyn Stream>, Failure> {
-        let name = match host {
+    pub async fn secure(
+        &self,
+        origin: &Origin,
+        socket: Socket,
+    ) -> Result<Box<dyn Stream>, Failure> {
+        let name = match &origin.host {
             Host::Domain(name) => ServerName::try_from(name.clone())
                 .map_err(|error| Failure::new(Cause::TLS, error))?,
             Host::Ipv4(address) => (*address).into(),
             Host::Ipv6(address) => (*address).into(),
         };
-        let connector = self.0.get_or_try_init(load).await?;
+        let connector = match &origin.client_tls {
+            Some(own) => self.connector_for(own).await?,
+            None => self.0.get_or_try_init(load).await?.clone(),
+        };
         let stream = connector
             .connect(name, socket)
             .await
             .map_err(|error| Failure::of(Cause::TLS, &error))?;
         Ok(Box::new(stream))
+    }
+
+    async fn connector_for(&self, own: &ClientTls) -> Result<TlsConnector, Failure> {
+        let mut config = match &own.roots {
+            Some(roots) => builder().with_root_certificates(roots.clone()).with_no_client_auth(),
+            None => ClientConfig::clone(self.0.get_or_try_init(load).await?.config()),
+        };
+        if let Some(identity) = &own.identity {
+            config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity.clone()));
+        }
+        // A resumed session would carry over the identity of whoever began it.
+        config.resumption = Resumption::disabled();
+        Ok(connector(config))
     }
 }
 
@@ -45,14 +69,20 @@ async fn load() -> Result<TlsConnector, Failure> {
             format_args!("{error}; install ca-certificates or set SSL_CERT_FILE"),
         )
     })?;
-    Ok(Arc::new(config).into())
+    Ok(connector(config))
 }
 
 fn platform_config() -> Result<ClientConfig, rustls::Error> {
-    let mut config = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()?
-        .with_platform_verifier()?
-        .with_no_client_auth();
+    Ok(builder().with_platform_verifier()?.with_no_client_auth())
+}
+
+fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .expect("the default provider has the default versions")
+}
+
+fn connector(mut config: ClientConfig) -> TlsConnector {
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(config)
+    Arc::new(config).into()
 }

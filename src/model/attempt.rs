@@ -64,27 +64,42 @@ impl Cause {
     pub const UNROUTABLE: Cause = Cause(11);
     pub const NACKED: Cause = Cause(12);
     pub const DEBOUNCED: Cause = Cause(13);
+    pub const OAUTH2: Cause = Cause(16);
 
-    /// The name and the explanation of each code, in order.
-    const OWN: &[(&str, &str)] = &[
-        ("none", "not attempted yet"),
-        ("timeout", "timeout: the receiver did not answer in time"),
-        ("dns", "DNS: the receiver's name did not resolve"),
-        ("connect", "could not connect to the receiver"),
-        ("tls", "TLS: the handshake failed, or the receiver's certificate is not trusted"),
-        ("connection", "the connection broke before a valid HTTP answer"),
-        ("blocked_address", "blocked address: it is not public and not in egress.allow"),
-        ("expired", "expired: not delivered within max_age"),
-        ("damaged", "the stored message is damaged and was not sent"),
-        ("cancelled", "cancelled by an operator"),
-        ("expression", "an expression failed on the message"),
+    /// The name and the explanation of each code.
+    const OWN: &[(Cause, &str, &str)] = &[
+        (Self::NONE, "none", "not attempted yet"),
+        (Self::TIMEOUT, "timeout", "timeout: the receiver did not answer in time"),
+        (Self::DNS, "dns", "DNS: the receiver's name did not resolve"),
+        (Self::CONNECT, "connect", "could not connect to the receiver"),
         (
+            Self::TLS,
+            "tls",
+            "TLS: the handshake failed, or the receiver's certificate is not trusted",
+        ),
+        (Self::CONNECTION, "connection", "the connection broke before a valid HTTP answer"),
+        (
+            Self::BLOCKED,
+            "blocked_address",
+            "blocked address: it is not public and not in egress.allow",
+        ),
+        (Self::EXPIRED, "expired", "expired: not delivered within max_age"),
+        (Self::DAMAGED, "damaged", "the stored message is damaged and was not sent"),
+        (Self::CANCELLED, "cancelled", "cancelled by an operator"),
+        (Self::EXPRESSION, "expression", "an expression failed on the message"),
+        (
+            Self::UNROUTABLE,
             "unroutable",
             "an expression failed and left no destination; mend it and replay the message",
         ),
-        ("nack", "the worker gave it back"),
-        ("debounced", "debounced: a later message with the same key replaced it"),
+        (Self::NACKED, "nack", "the worker gave it back"),
+        (Self::DEBOUNCED, "debounced", "debounced: a later message with the same key replaced it"),
+        (Self::OAUTH2, "oauth2", "OAuth2: could not get a token from token_url"),
     ];
+
+    fn own(self) -> Option<&'static (Cause, &'static str, &'static str)> {
+        Self::OWN.iter().find(|(cause, ..)| *cause == self)
+    }
 
     pub fn is_of_expression(self) -> bool {
         matches!(self, Self::EXPRESSION | Self::UNROUTABLE)
@@ -101,8 +116,8 @@ impl Cause {
 
     /// A short name for filters and labels: `timeout`, `http_503`.
     pub fn name(self) -> String {
-        match Self::OWN.get(usize::from(self.0)) {
-            Some((name, _)) => (*name).to_owned(),
+        match self.own() {
+            Some((_, name, _)) => (*name).to_owned(),
             None => format!("http_{}", self.0),
         }
     }
@@ -114,14 +129,14 @@ impl std::str::FromStr for Cause {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.to_ascii_lowercase();
-        let own = Self::OWN.iter().position(|(name, _)| *name == text).map(|code| code as u16);
+        let own = Self::OWN.iter().find(|(_, name, _)| *name == text).map(|(cause, ..)| cause.0);
         let status = text
             .trim_start_matches("http_")
             .parse()
             .ok()
             .filter(|status| (100..1000).contains(status));
         own.or(status).map(Self).ok_or_else(|| {
-            let names: Vec<_> = Self::OWN[1..].iter().map(|(name, _)| *name).collect();
+            let names: Vec<_> = Self::OWN[1..].iter().map(|(_, name, _)| *name).collect();
             format!("expected a status such as http_503, or one of {}", names.join(", "))
         })
     }
@@ -129,8 +144,8 @@ impl std::str::FromStr for Cause {
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match Self::OWN.get(usize::from(self.0)) {
-            Some((_, explanation)) => f.write_str(explanation),
+        match self.own() {
+            Some((.., explanation)) => f.write_str(explanation),
             None => write!(f, "HTTP {}", self.0),
         }
     }

@@ -59,7 +59,7 @@ impl Relay {
         let context = Arc::new(Context {
             catalog: RwLock::new(Arc::new(config.catalog)),
             state: RwLock::new(state),
-            egress: RwLock::new(Egress::new(config.egress_allow, sockets)),
+            egress: RwLock::new(Egress::new(config.egress_allow, config.egress_proxy, sockets)),
             attempt_log: AttemptLogger::start(config.attempt_log, dropped)?,
             events: Default::default(),
             body_room: Default::default(),

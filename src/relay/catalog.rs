@@ -51,7 +51,7 @@ impl Relay {
     /// Takes on a new config file. No queue and no connection is lost by it.
     pub async fn reload(&self, config: Config) -> Result<(), Rejection> {
         let _defining = self.defining.lock().await;
-        let (context, Config { mut catalog, egress_allow, attempt_log, .. }) =
+        let (context, Config { mut catalog, egress_allow, egress_proxy, attempt_log, .. }) =
             (&self.context, config);
         let state = context.state.read().clone();
         let completing =
@@ -62,8 +62,8 @@ impl Relay {
         *context.catalog.write() = Arc::new(catalog);
         context.attempt_log.set_level(attempt_log);
         // A client of its own, so that no connection made under the old rules is used again.
-        if !context.egress().allows_exactly(&egress_allow) {
-            *context.egress.write() = Egress::new(egress_allow, self.sockets);
+        if !context.egress().was_made_with(&egress_allow, egress_proxy.as_ref()) {
+            *context.egress.write() = Egress::new(egress_allow, egress_proxy, self.sockets);
         }
         for id in self.registry.survey(|id, _| id).await {
             self.registry.refresh(id);

@@ -68,6 +68,10 @@ impl Relay {
             .iter()
             .try_for_each(|url| self.context.egress().check(url))
             .map_err(|why| Code::BLOCKED.because(why.to_string()))?;
+        if let Some(oauth2) = &destination.oauth2 {
+            let checked = self.context.egress().check(&oauth2.token_url);
+            checked.map_err(|why| Code::BLOCKED.because(format!("`oauth2.token_url`: {why}")))?;
+        }
         // A tenant is not told which sources there are.
         if caller.tenant.is_none() {
             catalog

@@ -31,6 +31,7 @@ mod operating;
 mod outcomes;
 mod providers;
 mod pulling;
+mod reaching;
 mod reload;
 mod retries;
 mod routing;

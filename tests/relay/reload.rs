@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-fn reload(relay: &Relay, config: &str, said: &str) {
+pub fn reload(relay: &Relay, config: &str, said: &str) {
     let count = || relay.process.stderr.text().matches(said).count();
     let before = count();
     relay.launch.configure(config);

@@ -22,7 +22,12 @@ fn stubbed(
             Some(result) => Box::pin(std::future::ready(result)),
             None => Box::pin(std::future::pending()),
         }));
-    let dialer = Dialer { guard: Guard::new(vec![SECOND.into()]), resolver, tls: Tls::default() };
+    let dialer = Dialer {
+        guard: Guard::new(vec![SECOND.into()]),
+        resolver,
+        tls: Tls::default(),
+        proxy: None,
+    };
     (Egress::with(dialer, 1024), lookups)
 }
 
@@ -60,7 +65,7 @@ async fn the_system_resolver_is_guarded_too() {
     let mock = Mock::answering(OK).await;
     let url = format!("http://localhost:{}/", mock.address.port());
     assert_eq!(post(&egress(), url.clone(), Trust::Guarded, PATIENT).await.cause, Cause::BLOCKED);
-    let allowing = Egress::new(vec![FIRST.into()], 1);
+    let allowing = Egress::new(vec![FIRST.into()], None, 1);
     assert_eq!(post(&allowing, url, Trust::Guarded, PATIENT).await.cause, Cause(200));
 }
 

@@ -77,7 +77,7 @@ fn request() -> Request {
 }
 
 fn egress() -> Arc<Egress> {
-    Egress::new(vec![], 16)
+    Egress::new(vec![], None, 16)
 }
 
 async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<String> {

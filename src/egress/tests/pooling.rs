@@ -36,7 +36,7 @@ async fn a_stale_connection_is_replaced_with_the_same_request() {
         Ok(())
     })
     .await;
-    let egress = Egress::new(vec![], 1);
+    let egress = Egress::new(vec![], None, 1);
     let mut seen = Vec::new();
     for _ in 0..3 {
         let mut request = request();
@@ -86,7 +86,7 @@ async fn an_idle_connection_outlives_its_last_timeout() {
 
 #[tokio::test]
 async fn idle_sockets_make_room_under_the_cap() {
-    let egress = Egress::new(vec![], 2);
+    let egress = Egress::new(vec![], None, 2);
     let mocks = join_all((0..3).map(|_| Mock::answering(OK))).await;
     for index in [0, 1, 2, 2, 0] {
         assert_eq!(mocks[index].post(&egress).await.cause, Cause(200));
@@ -98,7 +98,7 @@ async fn idle_sockets_make_room_under_the_cap() {
 
 #[tokio::test]
 async fn unproven_receivers_get_half_and_waiting_is_not_timed() {
-    let egress = Egress::new(vec![], 4);
+    let egress = Egress::new(vec![], None, 4);
     let (hanging, healthy) =
         (Mock::start(|_, stream| hang(stream)).await, Mock::answering(OK).await);
     let spawn = |mock: &Mock, timeout| {

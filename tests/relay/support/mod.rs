@@ -21,6 +21,7 @@ pub use serde_json::{Value, json};
 pub use tls::*;
 pub use transcript::*;
 pub use wait::*;
+pub use wire::read_frame;
 
 #[track_caller]
 pub fn text(value: &Value) -> &str {
