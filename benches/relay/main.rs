@@ -5,35 +5,26 @@
 //!
 //! Other scenarios are put together from a `relay` with any config, a `flow` for each kind of
 //! traffic, an `Entrance` that gives requests their shape, and `compare` for a ratio of `spell`s.
+//! What `hookwal bench` uses too is in the crate `hookwal-load`.
 
-mod bodies;
-mod client;
 mod compare;
 mod cores;
 mod disk;
-mod flow;
-mod ledger;
-mod load;
 mod nginx;
 mod options;
-mod pace;
-mod process;
-mod provider;
 mod puller;
-mod receiver;
-mod relay;
 mod report;
 mod scenario;
 mod spell;
 mod subject;
 mod tarpit;
 mod trial;
-mod wire;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Parser;
+use hookwal_load::{bodies, flow, ledger, load, pace, process, provider, receiver, relay, wire};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::LocalSet;
 

@@ -2,10 +2,12 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use hookwal_load::host::Host;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
 use tokio::time::sleep;
@@ -27,6 +29,13 @@ pub struct Bench {
     pub options: Options,
     pub cores: Cores,
     pub bodies: Rc<Bodies>,
+    host: Host,
+}
+
+impl AsRef<Host> for Bench {
+    fn as_ref(&self) -> &Host {
+        &self.host
+    }
 }
 
 pub struct Trial {
@@ -73,14 +82,15 @@ impl Bench {
         // Thousands of senders need more than the usual soft limit. Subjects inherit this one.
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
-        Ok(Self { options, cores, bodies: Rc::new(bodies) })
+        // Beside the build, since the system's temporary folder may be in memory.
+        let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR"));
+        std::fs::create_dir_all(&folder)?;
+        let host = Host { binary: options.binary.clone(), core: Some(cores.subject), folder };
+        Ok(Self { options, cores, bodies: Rc::new(bodies), host })
     }
 
-    /// A folder beside the build, since the system's temporary one may be in memory.
     pub fn scratch(&self) -> Result<Rc<TempDir>> {
-        const PARENT: &str = env!("CARGO_TARGET_TMPDIR");
-        std::fs::create_dir_all(PARENT)?;
-        Ok(Rc::new(TempDir::with_prefix_in("bench-", PARENT)?))
+        self.host.scratch()
     }
 
     pub async fn trial(&self, subject: Subject, rate: Rate) -> Result<Trial> {
@@ -156,7 +166,7 @@ impl Bench {
 
 impl fmt::Display for Bench {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { options, cores, bodies } = self;
+        let Self { options, cores, bodies, .. } = self;
         let mean = bodies.mean_length();
         let (senders, window, rounds) = (options.senders, options.window(), options.rounds());
         writeln!(

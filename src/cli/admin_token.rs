@@ -25,8 +25,13 @@ pub fn load_or_make(data_dir: &Path) -> anyhow::Result<Token> {
     checked(&text, &path.display().to_string())
 }
 
+/// Less what an editor or a shell leaves round it.
+pub fn trimmed(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim()
+}
+
 fn checked(text: &str, origin: &str) -> anyhow::Result<Token> {
-    let text = text.trim_start_matches('\u{feff}').trim();
+    let text = trimmed(text);
     ensure!(
         !text.is_empty(),
         "{origin} is empty; put a token there, or remove it to have one made"

@@ -2,18 +2,25 @@
 
 mod admin_token;
 mod backup;
+mod bench;
 mod check;
 mod descriptors;
+mod exit;
+mod init;
 mod log_tools;
+mod output;
 mod place;
 mod progress;
 mod reload;
+mod remote;
 mod serve;
+mod signals;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 /// A webhook relay: it answers once a webhook is on disk, and delivers it with retries.
 #[derive(Parser)]
@@ -27,13 +34,21 @@ struct Arguments {
 enum Command {
     /// Run the relay
     Serve(serve::Arguments),
+    /// Write a config file to start from
+    Init(init::Arguments),
     /// Check a config file
     Check(check::Arguments),
+    #[command(flatten)]
+    Remote(Box<remote::Command>),
     /// Check, print or repair the stored data
     #[command(subcommand)]
     Wal(log_tools::Command),
     /// Copy the data to a folder that `serve` can open; the relay may be running
     Backup(backup::Arguments),
+    /// Measure this machine with a scratch relay, on loopback
+    Bench(bench::Arguments),
+    /// Print a shell's completion script
+    Completions { shell: Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -52,12 +67,25 @@ pub fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Wal(command) => log_tools::run(command),
         Command::Backup(arguments) => backup::run(arguments),
+        Command::Init(arguments) => init::run(arguments),
+        Command::Remote(command) => block_on(remote::run(*command)),
+        Command::Bench(arguments) => block_on(bench::run(arguments)),
+        Command::Completions { shell } => completions(shell),
     };
-    match done {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    exit::report(done)
+}
+
+/// Runs a command that mostly waits, on this thread alone.
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let done = tokio::task::LocalSet::new().block_on(&runtime, command);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    done
+}
+
+fn completions(shell: Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "hookwal", &mut script);
+    output::bytes(&script)
 }

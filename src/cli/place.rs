@@ -7,22 +7,30 @@ use crate::config::Config;
 #[derive(clap::Args)]
 pub struct Place {
     /// The config file [default: ./hookwal.toml, if there is one]
-    #[arg(long, env = "HOOKWAL_CONFIG", value_name = "FILE")]
+    #[arg(global = true, long, env = "HOOKWAL_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Where the data lives [default: ./hookwal-data]
-    #[arg(long, env = "HOOKWAL_DATA_DIR", value_name = "DIR")]
+    #[arg(global = true, long, env = "HOOKWAL_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// For a first look: no token, loopback only, quick retries, data in ./hookwal-demo
-    #[arg(long)]
+    #[arg(global = true, long)]
     pub demo: bool,
 }
 
 impl Place {
     /// The configuration and the data directory.
     pub fn load(&self) -> anyhow::Result<(Config, PathBuf)> {
+        self.load_with(|file, demo| Ok(Config::load(file, demo)?))
+    }
+
+    /// `read` takes the file, if there is one, and whether this is the demo.
+    pub fn load_with(
+        &self,
+        read: impl FnOnce(Option<&Path>, bool) -> anyhow::Result<Config>,
+    ) -> anyhow::Result<(Config, PathBuf)> {
         let default = Path::new("hookwal.toml");
         let file = self.config.as_deref().or(default.exists().then_some(default));
-        let config = Config::load(file, self.demo)?;
+        let config = read(file, self.demo)?;
         // The demo has no token, so it never opens the real data just because a file names it.
         let (in_file, default) = match self.demo {
             true => (None, "hookwal-demo"),

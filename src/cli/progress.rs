@@ -10,3 +10,12 @@ pub fn with_bar<T>(work: impl FnOnce(ProgressBar) -> T) -> T {
     bar.finish_and_clear();
     done
 }
+
+/// The same for work that waits, with a bar of any layout.
+pub async fn with_counter<T>(layout: &str, work: impl AsyncFnOnce(&ProgressBar) -> T) -> T {
+    let style = ProgressStyle::with_template(layout).expect("the template is valid");
+    let bar = ProgressBar::no_length().with_style(style);
+    let done = work(&bar).await;
+    bar.finish_and_clear();
+    done
+}

@@ -10,7 +10,7 @@ use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::place::Place;
-use super::{admin_token, descriptors, reload};
+use super::{admin_token, descriptors, reload, signals};
 use crate::api::{self, Access, App, Port, Role};
 use crate::config::parse_listen;
 use crate::observe::Metrics;
@@ -95,14 +95,7 @@ async fn serve(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     // Once it has a handler, a limit on file size is an error of the write, like a full disk.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
+    signals::stop()
 }
 
 fn announce(port: &Port, demo: bool) {

@@ -47,7 +47,7 @@ impl Config {
         Self::parse(&bytes, path.unwrap_or(Path::new("")), demo, &environment)
     }
 
-    pub(super) fn parse(
+    pub fn parse(
         bytes: &[u8],
         path: &Path,
         demo: bool,

@@ -36,8 +36,11 @@ impl Process {
             .stdin(Stdio::null())
             .stdout(File::create(scratch.path().join("stdout"))?)
             .stderr(File::create(scratch.path().join("stderr"))?)
-            .spawn()
-            .context("cannot run taskset; install util-linux")?;
+            .spawn();
+        let child = child.with_context(|| match command.get_program() {
+            program if program == "taskset" => "cannot run taskset; install util-linux".into(),
+            program => format!("cannot run {}", program.display()),
+        })?;
         Ok(Self { child, scratch })
     }
 

@@ -5,16 +5,16 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::time::sleep;
 
 use crate::client::Client;
+use crate::host::Host;
 use crate::load::Entrance;
 use crate::process::Process;
-use crate::trial::Bench;
 use crate::wire::Message;
 
 pub const SECRET: &str = "whsec_YmVuY2htYXJrLXNpZ25pbmcta2V5LTMyLWJ5dGVzISE=";
@@ -44,19 +44,16 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub async fn start(bench: &Bench, config: &str) -> Result<Self> {
-        let scratch = bench.scratch()?;
+    pub async fn start(host: &impl AsRef<Host>, config: &str) -> Result<Self> {
+        let scratch = host.as_ref().scratch()?;
         fs::write(scratch.path().join("hookwal.toml"), config)?;
-        Self::launch(bench, scratch).await
+        Self::launch(host.as_ref(), scratch).await
     }
 
-    async fn launch(bench: &Bench, scratch: Rc<TempDir>) -> Result<Self> {
-        let binary = &bench.options.binary;
-        let binary = fs::canonicalize(binary)
-            .with_context(|| format!("cannot find --binary {}", binary.display()))?;
+    async fn launch(host: &Host, scratch: Rc<TempDir>) -> Result<Self> {
         let token: String = (0..40).map(|_| fastrand::alphanumeric()).collect();
 
-        let mut command = Process::command(bench.cores.subject, binary);
+        let mut command = host.command()?;
         command.args(["serve", "--config", "hookwal.toml", "--data-dir", "data"]);
         command.args(["--listen", "127.0.0.1:0"]).env("HOOKWAL_TOKEN", &token);
         let start = Instant::now();
@@ -69,9 +66,9 @@ impl Relay {
     }
 
     /// Ends it with `signal`, starts it on the same data, and gives the time that the start took.
-    pub async fn restart(&mut self, bench: &Bench, signal: Signal) -> Result<Duration> {
+    pub async fn restart(&mut self, host: &impl AsRef<Host>, signal: Signal) -> Result<Duration> {
         self.process.end(signal).await?;
-        *self = Self::launch(bench, self.process.scratch.clone()).await?;
+        *self = Self::launch(host.as_ref(), self.process.scratch.clone()).await?;
         Ok(self.start_up)
     }
 

@@ -1,0 +1,48 @@
+//! `hookwal dead-letters`.
+
+use anyhow::Result;
+
+use super::api::{Api, path};
+use super::deliveries;
+use super::filters::Search;
+use crate::cli::output::Format;
+
+const COLUMNS: &[&str] = &["id", "failed_at", "destination", "type", "attempts", "last_error"];
+const GROUPS: &[&str] = &["destination", "cause", "count", "first_at", "last_at", "error"];
+
+#[derive(clap::Args)]
+#[command(after_help = "For many at once, see `hookwal jobs redrive` and `hookwal jobs discard`.")]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    search: Search,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Search, newest first; the default
+    List(Search),
+    /// Count them by destination and cause
+    Groups(Search),
+    /// Show one, with each attempt
+    Show { id: String },
+    /// Send one again, with the same ids and a fresh budget
+    Retry { id: String },
+    /// Give one up
+    Discard { id: String },
+}
+
+pub async fn run(api: &Api, format: Format, Arguments { action, search }: Arguments) -> Result<()> {
+    match action.unwrap_or(Action::List(search)) {
+        Action::List(search) => search.show(api, format, "dead-letters", COLUMNS).await,
+        Action::Groups(search) => search.show(api, format, "error-groups", GROUPS).await,
+        Action::Show { id } => deliveries::show(api, format, &id).await,
+        Action::Retry { id } => format
+            .show(&api.act(&path("dead-letters", &id), "retry").await?, deliveries::show_change),
+        Action::Discard { id } => {
+            api.delete(&path("dead-letters", &id)).await?;
+            format.done(&id, "discarded")
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! `hookwal destinations`.
+
+use anyhow::Result;
+use http::Method;
+use serde_json::{Value, json};
+
+use super::api::{Api, path};
+use super::filters::{self, Limit};
+use super::{input, send};
+use crate::cli::output::{self, Format, text};
+
+pub const COLUMNS: &[&str] =
+    &["name", "circuit", "waiting_for", "pending", "dead_letters", "oldest_pending_age", "url"];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+#[derive(clap::Args)]
+struct Listing {
+    /// Only this tenant's
+    #[arg(long)]
+    tenant: Option<String>,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List them by name; the default
+    List(Listing),
+    /// Show one
+    Show { name: String },
+    /// Make or replace one
+    Set {
+        name: String,
+        /// The keys of the config file as JSON, @FILE, or - for standard input
+        definition: String,
+    },
+    /// Delete one, and cancel its backlog and dead letters
+    Delete { name: String },
+    /// Stop sending to one; its messages are still accepted
+    Pause { name: String },
+    /// Send to a paused one again
+    Resume { name: String },
+    /// Close its circuit
+    ResetCircuit { name: String },
+    /// Send it a message of type hookwal.test
+    Test { name: String },
+    /// Print the secret that signs its deliveries
+    Secret { name: String },
+    /// Give it a new secret, and print that
+    RotateSecret {
+        name: String,
+        /// How long the old one signs too [default: 24h]
+        #[arg(long)]
+        overlap: Option<String>,
+    },
+}
+
+pub async fn run(
+    api: &Api,
+    format: Format,
+    Arguments { action, listing }: Arguments,
+) -> Result<()> {
+    let at = |name: &str| path("destinations", name);
+    match action.unwrap_or(Action::List(listing)) {
+        Action::List(Listing { tenant, limit }) => {
+            let query = filters::query(&json!({"tenant": tenant}))?;
+            format.list(limit.fetch(api, "destinations", &query).await?, COLUMNS)
+        }
+        Action::Show { name } => format.show(&api.get(&at(&name)).await?, show),
+        Action::Set { name, definition } => {
+            let definition = input::json(&definition)?.get().into();
+            format.show(&api.call(Method::PUT, &at(&name), definition).await?, show)
+        }
+        Action::Delete { name } => {
+            api.delete(&at(&name)).await?;
+            format.done(&name, "deleted")
+        }
+        Action::Pause { name } => format.show(&api.act(&at(&name), "pause").await?, show),
+        Action::Resume { name } => format.show(&api.act(&at(&name), "resume").await?, show),
+        Action::ResetCircuit { name } => {
+            format.show(&api.act(&at(&name), "reset-circuit").await?, show)
+        }
+        Action::Test { name } => {
+            format.show(&api.act(&at(&name), "test").await?, send::show_receipt)
+        }
+        Action::Secret { name } => {
+            format.show(&api.get(&(at(&name) + "/secret")).await?, show_secret)
+        }
+        Action::RotateSecret { name, overlap } => {
+            let rotated =
+                api.post(&(at(&name) + "/rotate-secret"), &json!({"overlap": overlap})).await?;
+            format.show(&rotated, show_secret)
+        }
+    }
+}
+
+fn show(destination: &Value) -> Result<()> {
+    let more = ["paused", "delivering", "tenant", "sources", "types", "origin", "definition"];
+    output::fields(destination, &[COLUMNS, &more].concat())
+}
+
+fn show_secret(answer: &Value) -> Result<()> {
+    output::line(text(&answer["secret"]))
+}
