@@ -82,6 +82,7 @@ async fn serve(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
         () = &mut stop => return Ok(()),
     }
     let relay = booting.take_output().expect("the boot has ended")?;
+    crate::observe::spawn_vital("running schedules", relay.clone().run_schedules());
     tokio::spawn(reload::on_each(hangups, place, fixed, app.clone(), relay.clone()));
 
     stop.await;

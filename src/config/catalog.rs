@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use smol_str::SmolStr;
 
 use super::routes::Routes;
-use super::{Destination, Source};
+use super::{Destination, Schedule, Source};
 use crate::model::DestinationId;
 use crate::policy::Rules;
 use crate::signature::Signer;
@@ -18,6 +18,7 @@ pub struct Catalog {
     /// The rules of `/relay` URLs, and those that a destination inherits.
     pub defaults: Arc<Rules>,
     pub relay_signer: Signer,
+    pub schedules: Arc<BTreeMap<SmolStr, Schedule>>,
     sources: HashMap<SmolStr, Arc<Source>>,
     by_name: BTreeMap<SmolStr, Arc<Destination>>,
     by_id: HashMap<DestinationId, Arc<Destination>>,

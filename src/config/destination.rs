@@ -12,7 +12,7 @@ use super::error::{Invalid, field, list, nearest};
 use super::spec::{DestinationSpec, RulesSpec};
 use super::value::{self, is_name, parse_url};
 use super::{Catalog, ClientTls, OAuth2, Origin, parse_header, source};
-use crate::expr::Expression;
+use crate::expr::{Expression, Template};
 use crate::model::DestinationId;
 use crate::policy::Rules;
 use crate::signature::{Signer, SigningKey};
@@ -38,6 +38,8 @@ pub struct Destination {
     /// Whole types, or prefixes that end in `*`.
     pub types: Vec<SmolStr>,
     pub filter: Option<Box<Expression>>,
+    pub success: Option<Arc<Expression>>,
+    pub template: Option<Arc<Template>>,
 }
 
 impl Destination {
@@ -118,6 +120,9 @@ impl DestinationSpec {
         match (&self.url, pull) {
             (None, false) => return Err(Invalid::new("url", "needs `url`, or `pull = true`")),
             (Some(_), true) => return Err(Invalid::new("pull", "give `url` or `pull`, not both")),
+            (_, true) if self.success.is_some() => {
+                return Err(Invalid::new("success", "a worker answers with `ack`; remove it"));
+            }
             (_, true) if rules.circuit.is_some() => {
                 return Err(Invalid::new("circuit", "a pull destination has no circuit"));
             }
@@ -137,6 +142,8 @@ impl DestinationSpec {
             sources,
             types,
             filter: field("filter", self.filter, Expression::compile)?.map(Box::new),
+            success: field("success", self.success, Expression::compile_success)?.map(Arc::new),
+            template: field("template", self.template, Template::compile)?.map(Arc::new),
         })
     }
 }

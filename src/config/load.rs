@@ -86,12 +86,18 @@ fn read(
 ) -> Result<Config, Fault> {
     let mut parts = document.parts();
     let main = parts.next().expect("a document has a main part");
-    let mut config =
-        compile(main.read(environment)?, directory, demo).map_err(|e| main.locate(e))?;
+    let mut spec = main.read(environment)?;
+    let schedules = std::mem::take(&mut spec.schedules);
+    let mut config = compile(spec, directory, demo).map_err(|e| main.locate(e))?;
     for part in parts {
         let specs = part.read(environment)?.destinations;
         add_destinations(&mut config.catalog, specs).map_err(|error| part.locate(error))?;
     }
+    let schedules = schedules.into_iter().map(|(name, spec)| {
+        let locate = |error: Invalid| main.locate(error.within(&name).within("schedules"));
+        Ok((name.as_str().into(), spec.compile(&name, &config.catalog).map_err(locate)?))
+    });
+    config.catalog.schedules = Arc::new(schedules.collect::<Result<_, Fault>>()?);
     Ok(config)
 }
 

@@ -9,6 +9,7 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::reaching::{ClientTlsSpec, OAuth2Spec};
+use super::schedule::ScheduleSpec;
 use super::verification::HmacSpec;
 
 #[derive(Default, Deserialize)]
@@ -22,6 +23,7 @@ pub struct FileSpec {
     pub relay: RelaySpec,
     pub sources: BTreeMap<String, SourceSpec>,
     pub destinations: BTreeMap<String, DestinationSpec>,
+    pub schedules: BTreeMap<String, ScheduleSpec>,
 }
 
 #[derive(Default, Deserialize)]
@@ -107,6 +109,8 @@ pub struct DestinationSpec {
     pub debounce: Option<Scalar>,
     pub pull: Option<Scalar>,
     pub filter: Option<String>,
+    pub success: Option<String>,
+    pub template: Option<String>,
     pub tenant: Option<String>,
     pub secrets: Option<Vec<String>>,
     #[serde(default)]

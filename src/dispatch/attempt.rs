@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use smol_str::SmolStr;
 
 use super::route::Route;
+use super::shaping;
 use crate::egress::{Reply, Request};
 use crate::model::{DeliveryId, MessageId};
 use crate::policy::{Lease, Rules, Standing};
@@ -40,20 +41,30 @@ pub struct Outgoing {
     /// For a replay, the original.
     pub message: MessageId,
     correlation_id: Option<SmolStr>,
+    /// The stored message, which `success` may look at.
+    blob: Bytes,
 }
 
 pub async fn attempt(route: Arc<Route>, lease: Lease) -> (Lease, Ending) {
     let room =
         route.context.body_room.enter(&route.large_turn, lease.entry.blob.len, lease.standing);
     let Some(_room) = room.await else { return (lease, Ending::NotSent) };
-    let Outgoing { headers, body, message, correlation_id } = match compose(&route, &lease).await {
-        Ok(outgoing) => outgoing,
-        Err(ending) => return (lease, *ending),
-    };
+    let Outgoing { headers, body, message, correlation_id, blob } =
+        match compose(&route, &lease).await {
+            Ok(outgoing) => outgoing,
+            Err(ending) => return (lease, *ending),
+        };
     let Some(target) = route.target.get() else { return (lease, Ending::Damaged) };
     let proven = lease.standing == Standing::Answering;
     let request = Request { headers, body, timeout: route.rules.timeout, proven };
-    let reply = route.egress.post(target, request).await;
+    let mut reply = route.egress.post(target, request).await;
+    if let Some(success) = &route.success {
+        shaping::judge(
+            success,
+            &Payload::decode(&blob).expect("it was decoded before"),
+            &mut reply,
+        );
+    }
     (lease, Ending::Sent(Sent { rules: route.rules.clone(), reply, message, correlation_id }))
 }
 
@@ -74,15 +85,27 @@ pub async fn compose(route: &Route, lease: &Lease) -> Result<Outgoing, Box<Endin
     };
     let payload = Payload::decode(&blob).ok_or(Ending::Damaged)?;
     route.learn_target(payload.head.url);
-    Ok(Outgoing {
-        headers: headers(route, lease, &payload, &blob).ok_or(Ending::Damaged)?,
-        body: blob.slice_ref(payload.body),
-        message: payload.head.replay_of.unwrap_or(entry.message),
-        correlation_id: payload.head.correlation_id.map(SmolStr::new),
-    })
+    let message = payload.head.replay_of.unwrap_or(entry.message);
+    let correlation_id = payload.head.correlation_id.map(SmolStr::new);
+    let body = match route.template.as_ref().map(|template| shaping::render(template, &payload)) {
+        None => blob.slice_ref(payload.body),
+        Some(Ok(rendered)) => rendered,
+        Some(Err(reply)) => {
+            let rules = route.rules.clone();
+            return Err(Ending::Sent(Sent { rules, reply, message, correlation_id }).into());
+        }
+    };
+    let headers = headers(route, lease, &payload, &blob, &body).ok_or(Ending::Damaged)?;
+    Ok(Outgoing { headers, body, message, correlation_id, blob })
 }
 
-fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) -> Option<HeaderMap> {
+fn headers(
+    route: &Route,
+    lease: &Lease,
+    payload: &Payload<'_>,
+    blob: &Bytes,
+    body: &[u8],
+) -> Option<HeaderMap> {
     const WEBHOOK_ID: HeaderName = HeaderName::from_static("webhook-id");
     const TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");
     const SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
@@ -97,8 +120,10 @@ fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) ->
     // The receiver holds this against its own wall clock.
     let timestamp =
         HeaderValue::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
-    if let Some(source) = route.context.catalog.read().source(payload.head.source) {
-        source.verifier.renew(&mut headers, payload.body, &timestamp);
+    match route.context.catalog.read().source(payload.head.source).map(|it| &it.verifier) {
+        verifier if route.template.is_some() => shaping::redescribe(&mut headers, verifier),
+        Some(verifier) => verifier.renew(&mut headers, body, &timestamp),
+        None => {}
     }
     for (name, value) in &route.headers {
         headers.insert(name, value.clone());
@@ -110,7 +135,7 @@ fn headers(route: &Route, lease: &Lease, payload: &Payload<'_>, blob: &Bytes) ->
         payload.head.replay_of.unwrap_or(delivery.message).text().as_bytes(),
     )
     .ok()?;
-    if let Some(signature) = route.signer.sign(id.as_bytes(), timestamp.as_bytes(), payload.body) {
+    if let Some(signature) = route.signer.sign(id.as_bytes(), timestamp.as_bytes(), body) {
         headers.insert(SIGNATURE, signature);
     }
     let idempotency_key = match payload.head.idempotency_key {

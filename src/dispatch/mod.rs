@@ -10,6 +10,7 @@ mod registration;
 mod registry;
 mod report;
 mod route;
+mod shaping;
 
 pub use attempt::Outgoing;
 pub use context::Context;

@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 use super::Context;
 use crate::config::Origin;
 use crate::egress::{Egress, Target, Trust};
+use crate::expr::{Expression, Template};
 use crate::model::{DestinationId, Time};
 use crate::policy::Rules;
 use crate::signature::ReadySigner;
@@ -21,6 +22,8 @@ pub struct Route {
     /// When a rotated secret stops signing.
     pub stale_at: Time,
     pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub success: Option<Arc<Expression>>,
+    pub template: Option<Arc<Template>>,
     pub large_turn: Semaphore,
     /// A `/relay` URL is stored only with its messages, so it is known from the first attempt on.
     pub target: OnceLock<Target>,
@@ -37,6 +40,8 @@ impl Route {
             signer: catalog.relay_signer.prepare(),
             stale_at: Time::NEVER,
             headers: Vec::new(),
+            success: None,
+            template: None,
             large_turn: Semaphore::new(1),
             target: OnceLock::new(),
             egress,
@@ -47,9 +52,13 @@ impl Route {
             let trust = if named.origin == Origin::File { Trust::Trusted } else { Trust::Guarded };
             (route.signer, route.stale_at) = (signer.prepare(), stale_at);
             (route.rules, route.headers) = (named.rules.clone(), named.headers.clone());
+            (route.success, route.template) = (named.success.clone(), named.template.clone());
             let (tls, oauth2) = (named.tls.as_ref(), named.oauth2.as_ref());
             let target = |url| route.egress.target_with(url, trust, tls, oauth2).into();
             route.target = named.url.as_ref().map(target).unwrap_or_default();
+            if let Some(target) = route.target.get_mut().filter(|_| named.success.is_some()) {
+                target.keep_whole_bodies();
+            }
         }
         Some(Arc::new(route))
     }

@@ -29,7 +29,7 @@ use super::{
 };
 use crate::model::Cause;
 
-const EXCERPT_BYTES: usize = 4096;
+pub const EXCERPT_BYTES: usize = 4096;
 /// A response body is read for this long and this far, to keep the connection. Past either, a new
 /// connection is cheaper.
 const DRAIN_TIME: Duration = Duration::from_millis(250);
@@ -153,9 +153,16 @@ impl Connection {
         };
 
         let mut excerpt = Vec::new();
-        if !body.is_end_stream() && !self.drain(body, &mut excerpt, keep, deadline).await {
+        let keep = if status.is_success() { keep } else { Keep::Excerpt };
+        let ended = body.is_end_stream() || self.drain(body, &mut excerpt, keep, deadline).await;
+        if !ended {
             self.driver = None;
         }
+        let detail = match excerpt.len() > DRAIN_BYTES {
+            true => Some(format!("its body is over {} KiB", DRAIN_BYTES >> 10)),
+            false => (matches!(keep, Keep::Whole) && !ended)
+                .then(|| "its body broke off, or did not end in time".into()),
+        };
         if status.is_success() && !self.is_reusable() {
             self.finish_sending(deadline).await;
         }
@@ -163,7 +170,7 @@ impl Connection {
             cause: Cause(status.as_u16()),
             retry_after,
             excerpt: excerpt.into(),
-            detail: None,
+            detail,
             duration: Duration::ZERO,
         })
     }
@@ -178,7 +185,7 @@ impl Connection {
     ) -> bool {
         let (room, mut is_timed) = match keep {
             Keep::Excerpt => (EXCERPT_BYTES, false),
-            Keep::Whole => (DRAIN_BYTES, true),
+            Keep::Whole => (DRAIN_BYTES + 1, true),
         };
         let mut read = 0;
         poll_fn(|cx| {

@@ -22,6 +22,12 @@ use ipnet::IpNet;
 use tokio::{sync::Semaphore, time::Instant};
 use url::Url;
 
+pub use self::{
+    connection::EXCERPT_BYTES,
+    guard::{Blocked, Trust},
+    reply::Reply,
+    target::Target,
+};
 use self::{
     connection::{Broken, Connection},
     dial::Dialer,
@@ -33,11 +39,6 @@ use self::{
     reply::Failure,
     target::Route,
     tls::Tls,
-};
-pub use self::{
-    guard::{Blocked, Trust},
-    reply::Reply,
-    target::Target,
 };
 use crate::{
     config::{ClientTls, OAuth2, ProxyUrl},

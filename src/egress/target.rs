@@ -21,6 +21,15 @@ use crate::config::ClientTls;
 #[derive(Clone)]
 pub struct Target(pub(super) Result<(Route, Option<Arc<Grant>>), &'static str>);
 
+impl Target {
+    /// From now on a 2xx's `excerpt` is all of its body, unless its `detail` says why not.
+    pub fn keep_whole_bodies(&mut self) {
+        if let Ok((route, _)) = &mut self.0 {
+            route.keep = Keep::Whole;
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Route {
     pub pool: Arc<Pool>,

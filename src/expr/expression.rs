@@ -28,6 +28,15 @@ impl fmt::Debug for Expression {
 
 impl Expression {
     pub fn compile(source: &str) -> Result<Self, String> {
+        Self::compile_with(source, Vec::new())
+    }
+
+    /// One that may also name `response`.
+    pub fn compile_success(source: &str) -> Result<Self, String> {
+        Self::compile_with(source, vec!["response".into()])
+    }
+
+    fn compile_with(source: &str, names: Vec<String>) -> Result<Self, String> {
         if source.len() > MAX_SOURCE {
             return Err(format!("an expression is at most {MAX_SOURCE} bytes; shorten it"));
         }
@@ -41,7 +50,7 @@ impl Expression {
             format!("not valid CEL at {line}:{column} of the expression: {cause}")
         })?;
         let path = Path::of(&tree);
-        prepare::prepare(&mut tree)?;
+        prepare::prepare(&mut tree, names)?;
         Ok(Self { tree, path })
     }
 
@@ -94,12 +103,14 @@ impl Expression {
                 subject.tree().map(|_| None)
             }
             Err(ExecutionError::Interrupted) => Err("it takes too much work".into()),
-            Err(error) => {
-                let printable = |c: char| if c.is_control() { ' ' } else { c };
-                Err(error.to_string().chars().take(MAX_REASON).map(printable).collect())
-            }
+            Err(error) => Err(printable(&error.to_string())),
         }
     }
+}
+
+/// A reason as one short line, whatever it quotes.
+pub(super) fn printable(reason: &str) -> String {
+    reason.chars().take(MAX_REASON).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
 /// A whole number keeps its digits, however many.

@@ -7,9 +7,11 @@ mod meter;
 mod path;
 mod prepare;
 mod subject;
+mod template;
 #[cfg(test)]
 mod tests;
 mod tree;
 
 pub use expression::Expression;
 pub use subject::{Headers, Subject};
+pub use template::Template;

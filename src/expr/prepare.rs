@@ -7,7 +7,7 @@ use super::meter;
 
 /// The interpreter recurses, with large frames.
 pub const MAX_DEPTH: u16 = 24;
-const VARIABLES: [&str; 6] = ["body", "headers", "type", "source", "tenant", "key"];
+pub const VARIABLES: [&str; 6] = ["body", "headers", "type", "source", "tenant", "key"];
 const TYPES: [&str; 9] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"];
 const FUNCTIONS: [&str; 13] = [
@@ -26,8 +26,9 @@ const FUNCTIONS: [&str; 13] = [
     "dyn",
 ];
 
-pub fn prepare(tree: &mut IdedExpr) -> Result<(), String> {
-    Walk { locals: Vec::new() }.visit(tree, 0)
+/// `locals` are the names that it may use beside the message's.
+pub fn prepare(tree: &mut IdedExpr, locals: Vec<String>) -> Result<(), String> {
+    Walk { locals }.visit(tree, 0)
 }
 
 struct Walk {
@@ -71,7 +72,9 @@ impl Walk {
         if is_local || VARIABLES.contains(&name) || TYPES.contains(&name) {
             return Ok(());
         }
-        Err(format!("unknown variable `{name}`; use {}, or quote a string", VARIABLES.join(", ")))
+        let locals = self.locals.iter().map(String::as_str).filter(|it| is_identifier(it));
+        let known: Vec<_> = locals.chain(VARIABLES).collect();
+        Err(format!("unknown variable `{name}`; use {}, or quote a string", known.join(", ")))
     }
 
     fn call(&mut self, call: &mut CallExpr, depth: u16) -> Result<(), String> {

@@ -22,17 +22,32 @@ pub struct Subject<'a> {
     pub(super) body: Body<'a>,
     headers: Headers<'a>,
     header_map: OnceLock<Tree>,
+    response: Option<Tree>,
 }
 
 impl<'a> Subject<'a> {
     pub fn new(source: &'a str, headers: Headers<'a>, body: &'a [u8]) -> Self {
         let (body, header_map) = (Body::new(body), OnceLock::new());
-        Self { source, kind: None, tenant: None, key: None, body, headers, header_map }
+        Self {
+            source,
+            kind: None,
+            tenant: None,
+            key: None,
+            body,
+            headers,
+            header_map,
+            response: None,
+        }
     }
 
     /// The same message, and the same parsed body, with other headers.
     pub fn with_headers(self, headers: Headers<'a>) -> Self {
         Self { headers, header_map: OnceLock::new(), ..self }
+    }
+
+    /// The same message, and a receiver's answer to it, whose body may not have come whole.
+    pub fn with_response(self, status: u16, body: Option<&[u8]>) -> Self {
+        Self { response: Some(tree::of_response(status, body)), ..self }
     }
 
     pub(super) fn header(&self, wanted: &str) -> Option<String> {
@@ -69,6 +84,7 @@ impl VariableResolver for Subject<'_> {
         let text = match variable {
             "body" => return self.tree().ok()?.map(whole),
             "headers" => return Some(whole(self.header_map.get_or_init(|| self.header_map()))),
+            "response" => return self.response.as_ref().map(whole),
             "source" => Some(self.source),
             "type" => self.kind.as_deref(),
             "tenant" => self.tenant.as_deref(),

@@ -30,6 +30,18 @@ pub fn of_texts(pairs: impl Iterator<Item = (String, String)>) -> Tree {
     Box::new(CelMap::from(pairs.map(entry).collect::<HashMap<_, _>>()))
 }
 
+pub fn of_response(status: u16, body: Option<&[u8]>) -> Tree {
+    let read = |body: &[u8]| {
+        let text = String::from_utf8_lossy(body);
+        of_json(text.trim_start_matches('\u{feff}').as_bytes())
+            .unwrap_or_else(|_| Box::new(CelString::from(text.into_owned())))
+    };
+    let status: Tree = Box::new(CelInt::from(i64::from(status)));
+    let members = [("status", status)].into_iter().chain(body.map(|body| ("body", read(body))));
+    let members = members.map(|(name, value)| (CelMapKey::from(name.to_owned()), value));
+    Box::new(CelMap::from(members.collect::<HashMap<_, _>>()))
+}
+
 /// Holds how many more values there may be.
 #[derive(Clone, Copy)]
 struct Builder<'a>(&'a Cell<usize>);

@@ -16,7 +16,7 @@ use super::labelling::Labelled;
 use super::message::{MAX_LABEL, Message, correlation_id, names};
 use super::routing::{Routed, route, subject_of};
 use super::{Code, Intake, Rejection, parse_json};
-use crate::config::{Destination, parse_duration, parse_header, parse_url};
+use crate::config::{Catalog, Destination, parse_duration, parse_header, parse_url};
 use crate::expr::Headers;
 use crate::model::{DestinationId, Fingerprint, Time};
 use crate::store::{Draft, Head};
@@ -26,6 +26,8 @@ const MAX_DELIVERIES: usize = 1_000_000;
 const MAX_HEADERS: usize = 100;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 const SOURCE: &str = "api";
+const NO_TARGET: &str = "give one of `url`, `destination` or `type`";
+const TWO_TARGETS: &str = "give `url` or `destination`, not both";
 
 pub struct Enveloped {
     pub drafts: SmallVec<[Draft; 1]>,
@@ -125,6 +127,40 @@ pub fn from_envelopes(
     Ok(Enveloped { drafts, is_array: true })
 }
 
+/// Finds what would be wrong with one envelope whenever it was sent. The address guard has no say.
+pub fn check_envelope(json: &[u8], catalog: &Catalog) -> Result<(), Rejection> {
+    let envelope: Envelope<'_> = parse_json(json)?;
+    let (kind, tenant) = (label("type", &envelope.kind)?, label("tenant", &envelope.tenant)?);
+    label("key", &envelope.key)?;
+    envelope.headers()?;
+    envelope.delay()?;
+    match (envelope.url()?, label("destination", &envelope.destination)?, kind) {
+        (None, Some(name), _) => find_destination(catalog, name, None, tenant).map(drop),
+        (None, None, None) => Err(Code::MALFORMED.because(NO_TARGET)),
+        (Some(_), Some(_), _) => Err(Code::MALFORMED.because(TWO_TARGETS)),
+        _ => Ok(()),
+    }
+}
+
+/// `bound` is the tenant of the sender's token, and `tenant` that of the message.
+fn find_destination<'a>(
+    catalog: &'a Catalog,
+    name: &str,
+    bound: Option<&str>,
+    tenant: Option<&str>,
+) -> Result<&'a Destination, Rejection> {
+    let found = catalog.destination_named(name);
+    let destination =
+        found.filter(|to| bound.is_none() || bound == to.tenant.as_deref()).ok_or_else(|| {
+            Code::NOT_FOUND.because(format!("there is no destination named {name:?}"))
+        })?;
+    if tenant.is_some() && tenant != destination.tenant.as_deref() {
+        let message = format!("destination {name:?} does not belong to this `tenant`");
+        return Err(Code::WRONG_TENANT.because(message));
+    }
+    Ok(destination)
+}
+
 fn label<'a>(field: &str, text: &'a Option<Text<'_>>) -> Result<Option<&'a str>, Rejection> {
     match text {
         Some(Text(text)) if text.is_empty() || text.len() > MAX_LABEL => {
@@ -140,8 +176,7 @@ fn invalid(field: &str) -> impl Fn(String) -> Rejection {
 
 impl Envelope<'_> {
     fn draft(&self, intake: Intake<'_>, request: &HeaderMap) -> Result<Draft, Rejection> {
-        let url = self.url.as_ref().map(|Text(url)| parse_url(url)).transpose();
-        let url = url.map_err(invalid("url"))?;
+        let url = self.url()?;
         let name = label("destination", &self.destination)?;
         let mut head = Head {
             source: SOURCE,
@@ -161,27 +196,14 @@ impl Envelope<'_> {
                 (Some(id), ["url", url.as_str()])
             }
             (None, Some(name), _) => {
-                let is_seen = |to: &&std::sync::Arc<Destination>| {
-                    intake.tenant.is_none() || intake.tenant == to.tenant.as_deref()
-                };
                 let destination =
-                    intake.catalog.destination_named(name).filter(is_seen).ok_or_else(|| {
-                        Code::NOT_FOUND.because(format!("there is no destination named {name:?}"))
-                    })?;
-                if head.tenant.is_some() && head.tenant != destination.tenant.as_deref() {
-                    let message = format!("destination {name:?} does not belong to this `tenant`");
-                    return Err(Code::WRONG_TENANT.because(message));
-                }
+                    find_destination(intake.catalog, name, intake.tenant, head.tenant)?;
                 head.tenant = destination.tenant.as_deref();
                 (Some(destination.id), ["destination", name])
             }
             (None, None, Some(kind)) => (None, ["type", kind]),
-            (None, None, None) => {
-                return Err(Code::MALFORMED.because("give one of `url`, `destination` or `type`"));
-            }
-            (Some(_), Some(_), _) => {
-                return Err(Code::MALFORMED.because("give `url` or `destination`, not both"));
-            }
+            (None, None, None) => return Err(Code::MALFORMED.because(NO_TARGET)),
+            (Some(_), Some(_), _) => return Err(Code::MALFORMED.because(TWO_TARGETS)),
         };
         let body = self.body.get().as_bytes();
         let fingerprint = head.idempotency_key.map(|key| {
@@ -207,6 +229,15 @@ impl Envelope<'_> {
             route(intake.catalog, &subject_of(&head, seen, body), &Labelled::default())
         });
         Ok(intake.draft(Message { head, body, routed, not_before, fingerprint }, headers()))
+    }
+
+    fn url(&self) -> Result<Option<url::Url>, Rejection> {
+        self.url.as_ref().map(|Text(url)| parse_url(url)).transpose().map_err(invalid("url"))
+    }
+
+    fn delay(&self) -> Result<Option<std::time::Duration>, Rejection> {
+        let delay = self.delay.as_ref().map(|Text(delay)| parse_duration(delay));
+        delay.transpose().map_err(invalid("delay"))
     }
 
     fn idempotency_key<'a>(&'a self, request: &'a HeaderMap) -> Result<Option<&'a str>, Rejection> {
@@ -240,11 +271,9 @@ impl Envelope<'_> {
     }
 
     fn not_before(&self, intake: Intake<'_>) -> Result<Option<Time>, Rejection> {
-        match (&self.delay, self.at) {
+        match (self.delay()?, self.at) {
             (Some(_), Some(_)) => Err(Code::MALFORMED.because("give `delay` or `at`, not both")),
-            (Some(Text(delay)), None) => {
-                Ok(Some(intake.clock.now() + parse_duration(delay).map_err(invalid("delay"))?))
-            }
+            (Some(delay), None) => Ok(Some(intake.clock.now() + delay)),
             (None, at) => Ok(at.map(|at| intake.clock.time_of(at))),
         }
     }

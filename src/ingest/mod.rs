@@ -9,7 +9,7 @@ mod rejection;
 mod routing;
 mod screen;
 
-pub use envelope::{Envelope, Enveloped, from_envelopes};
+pub use envelope::{Envelope, Enveloped, check_envelope, from_envelopes};
 pub use inbound::from_source;
 pub use json::parse_json;
 pub use message::{Intake, tenant_for};

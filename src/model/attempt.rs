@@ -64,6 +64,8 @@ impl Cause {
     pub const UNROUTABLE: Cause = Cause(11);
     pub const NACKED: Cause = Cause(12);
     pub const DEBOUNCED: Cause = Cause(13);
+    pub const UNSUCCESSFUL: Cause = Cause(14);
+    pub const TEMPLATE: Cause = Cause(15);
     pub const OAUTH2: Cause = Cause(16);
 
     /// The name and the explanation of each code.
@@ -94,6 +96,8 @@ impl Cause {
         ),
         (Self::NACKED, "nack", "the worker gave it back"),
         (Self::DEBOUNCED, "debounced", "debounced: a later message with the same key replaced it"),
+        (Self::UNSUCCESSFUL, "unsuccessful", "the answer does not meet `success`"),
+        (Self::TEMPLATE, "template", "the template failed on the message"),
         (Self::OAUTH2, "oauth2", "OAuth2: could not get a token from token_url"),
     ];
 

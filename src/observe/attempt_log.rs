@@ -11,7 +11,7 @@ use metrics::Counter;
 use parking_lot::{Condvar, Mutex};
 
 use crate::config::AttemptLog;
-use crate::model::{Cause, DeliveryId, MessageId, Outcome};
+use crate::model::{Account, Cause, DeliveryId, MessageId, Outcome};
 
 const TIMES: DateTimePrinter = DateTimePrinter::new();
 const MAX_BUFFERED: usize = 8 << 20;
@@ -110,7 +110,7 @@ impl Output {
 
 impl AttemptLine<'_> {
     fn reason(&self) -> String {
-        match self.detail {
+        match Account::read(self.cause, self.detail).detail {
             Some(detail) => format!("{} ({detail})", self.cause),
             None => self.cause.to_string(),
         }
@@ -144,7 +144,8 @@ impl AttemptLine<'_> {
         raw(out, r#","scheduled_at":""#, b"");
         TIMES.print_timestamp(&self.scheduled_at, &mut *out).expect("writing to memory works");
         raw(out, r#"","outcome":""#, self.outcome.name().as_bytes());
-        let status = self.cause.status().map_or("null", |status| digits.format(status));
+        let status = Account::read(self.cause, self.detail).status;
+        let status = status.map_or("null", |status| digits.format(status));
         raw(out, r#"","status":"#, status.as_bytes());
         let reason = (self.outcome != Outcome::Delivered).then(|| self.reason());
         escaped(out, r#","reason":"#, reason.as_deref());

@@ -232,8 +232,11 @@ impl Lane {
         } else if cause == Cause::TIMEOUT || verdict::is_overload(cause) {
             self.flight.window.shrink(lease.number.unwrap_or(0), self.flight.next_lease);
         }
-        self.flight.window.standing =
-            cause.status().map_or(Standing::Silent, |_| Standing::Answering);
+        self.flight.window.standing = match cause {
+            Cause::TEMPLATE => self.flight.window.standing,
+            Cause::UNSUCCESSFUL => Standing::Answering,
+            _ => cause.status().map_or(Standing::Silent, |_| Standing::Answering),
+        };
         if let Some(circuit) = rules.circuit.as_ref().filter(|_| counts)
             && let Some(state) = self.posture.circuit.after_failure(circuit, was_probe, now)
         {

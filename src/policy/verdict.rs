@@ -8,7 +8,8 @@ pub const GONE: Cause = Cause(410);
 /// The outcome, and whether it counts toward the circuit.
 pub fn classify(cause: Cause, retry_on: &StatusSet) -> (Outcome, bool) {
     match cause.status() {
-        None if cause == Cause::BLOCKED => (Outcome::Permanent, false),
+        None if matches!(cause, Cause::BLOCKED | Cause::TEMPLATE) => (Outcome::Permanent, false),
+        None if cause == Cause::UNSUCCESSFUL => (Outcome::Retryable, false),
         None => (Outcome::Retryable, true),
         Some(200..=299) => (Outcome::Delivered, false),
         Some(status) if retry_on.contains(status) => (Outcome::Retryable, true),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Relay;
 use super::views::{Attempt, Delivery, ErrorGroup, Listing, Moment};
 use crate::ingest::{Code, Rejection};
-use crate::model::{DeliveryId, DestinationId, MessageId, Status, Time};
+use crate::model::{Account, DeliveryId, DestinationId, MessageId, Status, Time};
 use crate::policy::WaitingFor;
 use crate::store::{Desk, Filter, Hit, Page, Search, Steer};
 
@@ -176,9 +176,9 @@ impl Relay {
                 _ => self.context.blobs.read(hit.row.id, attempt.response).await.ok(),
             };
             let text = stored.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-            let (status, error) = (attempt.cause.status(), attempt.cause.error());
-            // Without an answer, the blob holds the detail of what went wrong.
-            let (response, detail) = if status.is_some() { (text, None) } else { (None, text) };
+            let Account { status, detail, response } =
+                Account::read(attempt.cause, text.as_deref());
+            let error = attempt.cause.error();
             history.push(Attempt {
                 attempt: attempt.number,
                 at: Moment::at(attempt.ended_at - i64::from(attempt.duration_ms)),
@@ -189,7 +189,7 @@ impl Relay {
                     detail.map_or(error.clone(), |detail| format!("{error} ({detail})"))
                 }),
                 status,
-                response,
+                response: response.map(Into::into),
             });
         }
         history

@@ -14,6 +14,7 @@ mod monitor;
 mod pulling;
 mod pump;
 mod reasons;
+mod schedules;
 mod sources;
 mod tokens;
 mod upkeep;

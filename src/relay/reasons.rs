@@ -3,11 +3,11 @@
 use super::Relay;
 use crate::config::Destination;
 use crate::expr::Subject;
-use crate::model::DeliveryId;
+use crate::model::{Cause, DeliveryId};
 use crate::store::{Hit, Payload};
 
 impl Relay {
-    /// The reasons of the deliveries that an expression failed, unless their message is erased.
+    /// The reasons of the deliveries that an expression or a template failed, unless erased.
     pub(super) async fn reasons(&self, hits: &[Hit]) -> foldhash::HashMap<DeliveryId, String> {
         let failed = |hit: &&Hit| hit.delivery().is_some_and(|to| to.cause.is_of_expression());
         let failed: Vec<_> = hits.iter().filter(failed).collect();
@@ -20,7 +20,16 @@ impl Relay {
             let reason = |hit: &&Hit| Some((hit.id, head.reason(hit.id.destination)?.to_owned()));
             reasons.extend(hits.iter().filter_map(reason));
         }
+        for hit in hits {
+            reasons.extend(self.template_reason(hit).await.map(|reason| (hit.id, reason)));
+        }
         reasons
+    }
+
+    async fn template_reason(&self, hit: &Hit) -> Option<String> {
+        let attempt = hit.delivery().filter(|to| to.cause == Cause::TEMPLATE)?.attempts.last()?;
+        let text = self.context.blobs.read(hit.row.id, attempt.response).await.ok()?;
+        Some(String::from_utf8_lossy(&text).into())
     }
 }
 

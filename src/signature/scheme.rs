@@ -115,6 +115,11 @@ impl Hmac {
         Self { keys: prepare(scheme.algorithm, secrets), scheme }
     }
 
+    pub fn reads(&self, name: &HeaderName) -> bool {
+        let Scheme { headers, stamp, .. } = &self.scheme;
+        headers.contains(name) || matches!(stamp, Stamp::Header(time) if time == name)
+    }
+
     pub fn is_timed(&self) -> bool {
         !matches!(self.scheme.stamp, Stamp::None)
     }

@@ -188,6 +188,11 @@ impl Verifier {
             && ["webhook-", "svix-"].iter().any(|prefix| name.as_str().starts_with(prefix))
     }
 
+    /// Whether a header carries the sender's HMAC or its time.
+    pub fn reads(&self, name: &HeaderName) -> bool {
+        matches!(&self.check, Check::Hmac(hmac) if hmac.reads(name))
+    }
+
     /// Dates a timestamped HMAC `now`, in Unix seconds, so that a receiver's own check passes.
     pub fn renew(&self, headers: &mut HeaderMap, body: &[u8], now: &HeaderValue) {
         if let Check::Hmac(hmac) = &self.check {

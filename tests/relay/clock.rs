@@ -15,7 +15,17 @@ fn libfaketime() -> PathBuf {
     candidates.find(|path| path.exists()).expect("libfaketime, which scripts/test installs")
 }
 
-fn set_clock(launch: &Launch, offset: i64) {
+pub fn with_fake_clock(launch: Launch) -> Launch {
+    set_clock(&launch, 0);
+    let clock = launch.path("clock");
+    launch
+        .env("LD_PRELOAD", libfaketime())
+        .env("FAKETIME_TIMESTAMP_FILE", clock)
+        .env("FAKETIME_NO_CACHE", "1")
+        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+}
+
+pub fn set_clock(launch: &Launch, offset: i64) {
     fs::write(launch.path("clock.new"), format!("{offset:+}\n")).unwrap();
     fs::rename(launch.path("clock.new"), launch.path("clock")).unwrap();
 }
@@ -24,14 +34,7 @@ fn set_clock(launch: &Launch, offset: i64) {
 fn a_clock_step_neither_stalls_nor_hastens_nor_expires_a_retry() {
     let receiver = Receiver::scripted(|seen| Status(if seen.attempt() == 1 { 500 } else { 200 }));
     let launch = Launch::new(&app(&receiver, &["retry = { delays = ['2s'] }", NO_CIRCUIT]));
-    set_clock(&launch, 0);
-    let clock = launch.path("clock");
-    let relay = launch
-        .env("LD_PRELOAD", libfaketime())
-        .env("FAKETIME_TIMESTAMP_FILE", clock)
-        .env("FAKETIME_NO_CACHE", "1")
-        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
-        .start();
+    let relay = with_fake_clock(launch).start();
 
     let mut ids = HashSet::new();
     for (round, offset) in [-HOUR, MONTH].into_iter().enumerate() {

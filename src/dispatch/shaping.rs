@@ -1,0 +1,57 @@
+//! A destination's `template`, which makes the request, and its `success`, which reads the answer.
+
+use bytes::Bytes;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::egress::{EXCERPT_BYTES, Reply};
+use crate::expr::{Expression, Headers, Template};
+use crate::ingest::subject_of;
+use crate::model::{Account, Cause};
+use crate::signature::Verifier;
+use crate::store::Payload;
+
+/// The body to send, or else the reply that makes a dead letter.
+pub fn render(template: &Template, payload: &Payload<'_>) -> Result<Bytes, Reply> {
+    let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
+    let rendered = template.render(&subject_of(&payload.head, headers, payload.body));
+    rendered.map(Bytes::from).map_err(|why| Reply {
+        cause: Cause::TEMPLATE,
+        detail: Some(why),
+        retry_after: None,
+        excerpt: Bytes::new(),
+        duration: Default::default(),
+    })
+}
+
+/// Takes from the sender's headers all that spoke of the body that a template has replaced.
+pub fn redescribe(headers: &mut HeaderMap, verifier: Option<&Verifier>) {
+    // Providers send more signatures than a source checks, and the source may be gone.
+    let is_stale = |name: &&HeaderName| {
+        ["signature", "hmac", "digest", "content-md5"].iter().any(|it| name.as_str().contains(it))
+            || *name == CONTENT_ENCODING
+            || verifier.is_some_and(|verifier| verifier.reads(name))
+    };
+    for name in headers.keys().filter(is_stale).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+}
+
+/// Fails a 2xx of which `success` does not hold. The target must keep whole bodies.
+pub fn judge(success: &Expression, payload: &Payload<'_>, reply: &mut Reply) {
+    let Some(status @ 200..=299) = reply.cause.status() else { return };
+    let cut_short = reply.detail.take();
+    let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
+    let subject = subject_of(&payload.head, headers, payload.body)
+        .with_response(status, cut_short.is_none().then_some(&reply.excerpt));
+    let verdict = success.holds(&subject);
+    reply.excerpt.truncate(EXCERPT_BYTES);
+    let why = match verdict {
+        Ok(true) => return,
+        Ok(false) => "it is false, or names a field that is missing".into(),
+        Err(why) => why,
+    };
+    let detail = Account::of_refusal(status, &cut_short.unwrap_or(why), &reply.excerpt);
+    (reply.cause, reply.detail) = (Cause::UNSUCCESSFUL, Some(detail));
+}
