@@ -2,6 +2,7 @@
 //! is what says which of them need a token.
 
 mod audit;
+mod dashboard;
 mod deliveries;
 mod demo;
 mod description;
@@ -82,6 +83,7 @@ pub fn router(app: Arc<App>) -> Router {
     router
         .route_layer(axum::middleware::from_fn_with_state(guard, guard::check))
         .layer(axum::Extension(description::Json::of(&description)))
+        .merge(dashboard::routes())
         .merge(demo)
         .fallback(async || {
             Code::NOT_FOUND.because("there is no such route; /openapi.json lists them")

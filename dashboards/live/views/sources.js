@@ -1,0 +1,124 @@
+/** @import { Source, Visit } from "../lib/types.js" */
+/** @import { Column } from "../ui/widgets.js" */
+import { address } from "../lib/address.js";
+import { absolute, path, send } from "../lib/api.js";
+import { div, h } from "../lib/dom.js";
+import { can } from "../lib/session.js";
+import { button, copyable, toast } from "../ui/actions.js";
+import { confirmed, field, labelled, openDialog, select } from "../ui/dialog.js";
+import { pagedList } from "../ui/live.js";
+import { badge, empty, heading, link, notice, table } from "../ui/widgets.js";
+import { ORIGINS, define, nameField, otherKeys } from "./definition.js";
+
+/** @type {[string, string][]} */
+const SCHEMES = Object.entries({
+  standard: "Standard Webhooks or Svix",
+  discord: "Discord",
+  github: "GitHub",
+  gitlab: "GitLab",
+  linear: "Linear",
+  meta: "Meta",
+  paddle: "Paddle",
+  sendgrid: "SendGrid",
+  shopify: "Shopify",
+  slack: "Slack",
+  stripe: "Stripe",
+  twilio: "Twilio",
+  zoom: "Zoom",
+  hmac: "Another HMAC",
+  basic: "Basic auth",
+  token: "Shared token",
+  none: "None: anyone may send",
+});
+
+/** @param {Source} source */
+const verification = ({ verify }) =>
+  verify === "none"
+    ? badge("none", "Unverified")
+    : (SCHEMES.find(([scheme]) => scheme === verify)?.[1] ?? verify);
+
+/** @param {Source} source */
+const actions = (source) =>
+  div(
+    "actions",
+    button("Edit", () => editSource(source), "small"),
+    confirmed(
+      "Delete",
+      source.name,
+      "Its URL stops taking webhooks. Its messages stay.",
+      () => send("DELETE", path`sources/${source.name}`),
+      "small",
+    ),
+  );
+
+/** @type {Column<Source>[]} */
+const COLUMNS = [
+  [
+    "Source",
+    (row) => [
+      link(address("messages", { source: row.name }), row.name, "name"),
+      h("small", {}, [row.owner, row.path].filter(Boolean).join(" · ")),
+    ],
+  ],
+  ["URL for the provider", (row) => copyable(absolute(`.${row.path}`)), "extra"],
+  ["Verification", verification, "wrap"],
+  ["Defined in", (row) => ORIGINS[row.origin], "extra"],
+  ["", (row) => can("admin") && row.origin === "api" && actions(row), "number"],
+];
+
+/** @param {Visit} visit */
+export const sources = (visit) => [
+  heading(
+    "Sources",
+    "URLs that take a provider's webhooks and check their signatures.",
+    can("admin") && button("New source", () => editSource(), "primary"),
+  ),
+  pagedList(
+    "sources",
+    visit,
+    (/** @type {Source[]} */ rows) => table(COLUMNS, rows, (row) => row.name),
+    () =>
+      empty(
+        "sources",
+        "No sources yet",
+        "Add one, give its URL to the provider, and list it in a destination's sources.",
+        can("admin") && button("Add a source", () => editSource()),
+      ),
+  ),
+];
+
+/** @param {Source} [existing] */
+function editSource(existing) {
+  const hint =
+    "One a line. To rotate, enter the new one and the old one, and later only the new one.";
+  const secrets = h("textarea", {
+    name: "secrets",
+    rows: 2,
+    spellcheck: "false",
+    placeholder: existing && "Leave empty to keep the present secrets",
+  });
+  const scheme = select("verify", SCHEMES, existing?.verify);
+  const token = field(
+    "Verify token",
+    { name: "verify_token" },
+    "The text that you give Meta with the URL. It is never shown, so each save needs it.",
+  );
+  const showToken = () => (token.hidden = scheme.value !== "meta");
+  scheme.addEventListener("change", showToken);
+  showToken();
+  const fields = [
+    div("pair", !existing && nameField("github"), labelled("Verification", scheme)),
+    labelled("Secrets", secrets, hint),
+    token,
+    otherKeys(existing?.definition ?? {}, ["verify"], '{"type": "body.event", "rate": "1000/s"}'),
+    !existing && notice("plain", "A destination gets its webhooks once it lists this source."),
+  ];
+  openDialog(existing ? `Edit ${existing.name}` : "New source", fields, {
+    verb: existing ? "Save" : "Create",
+    async submit({ name, verify, verify_token, secrets: lines, more }) {
+      const given = { verify, verify_token, secrets: lines && lines.split(/\s*\n\s*/) };
+      await define(path`sources/${existing?.name ?? name}`, !existing, given, more);
+      toast("Saved.");
+    },
+  });
+}
