@@ -23,7 +23,9 @@ pub async fn check(
     let missing = || Code::NOT_FOUND.because(format!("there is no {name:?} under /{kind}"));
     let owner = match kind {
         // Whether a name is free is for the definition to find out, under its lock.
-        "destinations" | "sources" if method == Method::PUT => return Ok(()),
+        "destinations" | "sources" if method == Method::PUT && segments.next().is_none() => {
+            return Ok(());
+        }
         "destinations" => {
             relay.destination(&name, false).await.map(|destination| destination.tenant)
         }
