@@ -7,9 +7,9 @@ use wal::Disk;
 use super::process::Process;
 use super::workload::{self, DESTINATIONS};
 use super::world::World;
-use crate::model::{DeliveryId, Location, MessageId, Record, Transition};
-use crate::policy::Lane;
-use crate::store::{Lanes, Mark, Recovered, State, checkpoint, codec};
+use crate::model::{Cause, DeliveryId, DestinationId, Location, MessageId, Record, Transition};
+use crate::policy::{Entry, Lane, Lease};
+use crate::store::{Job, Lanes, Mark, Recovered, State, checkpoint, codec};
 
 /// The most that a record without a blob takes, with a batch to itself.
 const BARE_RECORD: u64 = 128;
@@ -19,6 +19,21 @@ pub fn committed(world: &mut World, mark: Mark, record: &Record) {
     match record {
         Record::Moved(_) => world.tally.add("moved messages", 1),
         Record::Recalled(_) => world.tally.add("recalled attempts", 1),
+        Record::Erasing(erasure) => {
+            world.tally.add("erased messages", erasure.messages.len() as u64)
+        }
+        Record::Changed(change) => {
+            world.ledger.committed(change);
+            match change.transition {
+                Transition::Counted { .. } => {
+                    world.tally.add("attempts that counted toward a rate", 1)
+                }
+                Transition::Cancelled { cause: Cause::DEBOUNCED, .. } => {
+                    world.tally.add("debounced deliveries", 1)
+                }
+                _ => {}
+            }
+        }
         Record::Released { through }
             if world.settings.max_size.is_none() && !world.faults.fills =>
         {
@@ -28,6 +43,20 @@ pub fn committed(world: &mut World, mark: Mark, record: &Record) {
         _ => {}
     }
     world.model.record(mark, record);
+}
+
+/// All before it in its line must have ended on disk, or a crash would bring one back.
+pub fn keeps_order(world: &mut World, destination: DestinationId, lease: &Lease) {
+    if !world.workload.rules.ordered {
+        return;
+    }
+    let Entry { message, key, .. } = lease.entry;
+    for (id, earlier) in world.model.live.range(..DeliveryId { message, destination }) {
+        let is_in_line =
+            id.destination == destination && world.model.messages[&id.message].key == key;
+        assert!(!is_in_line || earlier.is_dead, "{message} overtook {id}");
+    }
+    world.tally.add("ordered attempts", 1);
 }
 
 /// Attempts are never refused, so the bare records of live deliveries' retries may pass the limit.
@@ -52,6 +81,9 @@ pub fn after_recovery(world: &mut World, recovered: &Recovered) {
     }
     equals_full_replay(world, state, lanes);
     nothing_is_lost(world, &janitor.log, lanes);
+    let leases: usize = lanes.values().map(|lane| lane.held_by_workers()).sum();
+    world.tally.add("leases that outlived a crash", leases as u64);
+    world.tally.add("erasures open at a start", state.erasing.is_some().into());
     if world.rng.u8(..4) == 0 || !world.faults.active {
         attempts_are_kept(world, &janitor.log);
         if let Some(older) = janitor.checkpoints.get(1) {
@@ -84,6 +116,7 @@ fn equals_full_replay(world: &World, state: &State, lanes: &Lanes) {
     for id in DESTINATIONS {
         let [ours, theirs] = [lanes, &full.lanes].map(|lanes| lanes.get(&id).unwrap_or(&blank));
         assert_eq!(ours.posture, theirs.posture);
+        assert!(ours.out().eq(theirs.out()), "the workers' leases differ");
         let is_same = ours.pending.iter().eq(theirs.pending.iter())
             && ours.dead.iter().eq(theirs.dead.iter());
         assert!(is_same, "{ours:?} differs from the full replay's {theirs:?}");
@@ -143,9 +176,10 @@ pub fn all_work_ends(process: &mut Process<'_>) {
     }
     let ends = (0..100_000).any(|_| {
         process.step();
-        process.world.model.totals.open() == 0
+        let Process { world, state, tasks, .. } = &*process;
+        world.model.totals.open() == 0 && tasks.is_empty() && Job::all(state).is_empty()
     });
-    assert!(ends, "deliveries never end: {:?}", process.world.model.totals);
+    assert!(ends, "deliveries or jobs never end: {:?}", process.world.model.totals);
     process.drain();
     // With a short retention, dead letters rightly move each time that it passes.
     if process.world.settings.retention.as_secs() > 60 {

@@ -1,21 +1,24 @@
 //! The janitor's view of a process. Other threads run before, during and after each of its calls.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
+use super::jobs;
 use super::process::{Mail, Process};
 use crate::model::{Record, Time};
 use crate::store::committer::Reply;
-use crate::store::{Error, Host, Progress, Refusal, Snapshot, Task};
+use crate::store::{Error, Host, Progress, Receipts, Refusal, Snapshot, Task};
 
 impl Process<'_> {
-    fn meanwhile(&mut self) {
+    pub fn meanwhile(&mut self) {
         for _ in 0..self.world.rng.u8(..8) {
             self.step();
         }
     }
 
-    fn request(&mut self, task: impl FnOnce(Reply) -> Task) -> Result<(), Error> {
+    pub fn request(&mut self, task: impl FnOnce(Reply) -> Task) -> Result<Receipts, Error> {
         self.meanwhile();
         let (reply, mut answer) = oneshot::channel();
         self.tasks.push_back(task(reply));
@@ -23,7 +26,7 @@ impl Process<'_> {
             self.step();
             if let Ok(result) = answer.try_recv() {
                 self.meanwhile();
-                return Ok(result.map(drop)?);
+                return Ok(result?);
             }
         }
         Err(Refusal::Stopping.into())
@@ -40,6 +43,10 @@ impl Host for Process<'_> {
     }
 
     fn snapshot(&mut self) -> Snapshot {
+        if self.world.office.is_some() {
+            let sequence = self.state.mark.sequence;
+            self.excuse(self.operator.history.catch_up(sequence, Duration::from_secs(60)));
+        }
         self.meanwhile();
         let (state, asked) = (self.state.clone(), self.actors.len());
         self.actors.values_mut().for_each(|actor| actor.mailbox.push_back(Mail::Survey));
@@ -50,12 +57,15 @@ impl Host for Process<'_> {
     }
 
     fn append(&mut self, records: Vec<(Record, Bytes)>) -> Result<(), Error> {
+        if let [(Record::Erasing(erasure), _)] = &records[..] {
+            jobs::stays_in_its_set(self, erasure.messages.iter().copied());
+        }
         self.request(|reply| Task::Append(records, reply))?;
         self.read_all_mail();
         Ok(())
     }
 
     fn roll(&mut self) -> Result<(), Error> {
-        self.request(Task::Roll)
+        self.request(Task::Roll).map(drop)
     }
 }

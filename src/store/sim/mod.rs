@@ -4,8 +4,12 @@
 //! its faults. `SIM_SEED=N` runs that world alone, and `SIM_CRASHES=N` sets how much is run.
 
 mod checks;
+mod courier;
+mod desk;
+mod erasures;
 mod faults;
 mod host;
+mod jobs;
 mod model;
 mod process;
 mod workload;
@@ -66,6 +70,12 @@ fn a_seed_repeats_its_world_and_a_few_worlds_reach_the_hard_paths() {
         "torn tails",
         "writes that found the disk full",
         "repeats",
+        "ordered attempts",
+        "leases that outlived a crash",
+        "debounced deliveries",
+        "attempts that counted toward a rate",
+        "erasures open at a start",
+        "deliveries that jobs changed",
         "moved messages",
         "recalled attempts",
         "replays from the older checkpoint",

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::workload::{self, Request, ticket};
-use crate::model::{Accepted, Change, DeliveryId, MessageId, Next, Record, Transition};
+use crate::model::{Accepted, Change, DeliveryId, MessageId, Next, Record, Status, Transition};
 use crate::store::state::Totals;
 use crate::store::{Mark, Receipts, Refusal, Snapshot};
 
@@ -24,7 +24,12 @@ pub struct Model {
     pub totals: Totals,
     /// The replay of every record ever, with no checkpoint.
     pub replayed: Snapshot,
-    messages: BTreeMap<MessageId, Accepted>,
+    pub messages: BTreeMap<MessageId, Accepted>,
+    /// Each status that a delivery has had, and the revision that gave it.
+    pub statuses: BTreeMap<DeliveryId, Vec<(u64, Status)>>,
+    pub responses: BTreeMap<MessageId, BTreeSet<Bytes>>,
+    /// The messages whose erasure is logged.
+    pub erased: BTreeSet<MessageId>,
     /// The messages that had each key, oldest first.
     keys: BTreeMap<[u8; 16], Vec<MessageId>>,
     /// The drafts that are stored or refused.
@@ -38,7 +43,7 @@ impl Model {
     }
 
     pub fn payload(&self, message: MessageId) -> Bytes {
-        workload::payload(ticket(&self.messages[&message]))
+        workload::payload(&self.messages[&message])
     }
 
     pub fn record(&mut self, mark: Mark, record: &Record) {
@@ -46,6 +51,7 @@ impl Model {
             Record::Accepted(accepted) => self.accept(accepted),
             Record::Duplicate => self.totals.duplicates += 1,
             Record::Changed(change) => self.change(change),
+            Record::Erasing(erasure) => self.erased.extend(&erasure.messages),
             _ => {}
         }
         self.replayed.replay(mark, record);
@@ -54,7 +60,8 @@ impl Model {
     fn accept(&mut self, accepted: &Accepted) {
         let message = accepted.id;
         assert!(self.messages.keys().next_back() < Some(&message), "{message} does not rise");
-        assert!(self.decided.insert(ticket(accepted)), "{message} was stored or refused before");
+        let is_new = accepted.replay_of.is_none();
+        assert_eq!(self.decided.insert(ticket(accepted)), is_new, "{message} was decided before");
         if let Some(fingerprint) = accepted.fingerprint {
             let holders = self.keys.entry(fingerprint.key).or_default();
             let is_free =
@@ -63,9 +70,11 @@ impl Model {
             holders.push(message);
         }
         for &destination in &accepted.destinations {
-            self.live.insert(DeliveryId { message, destination }, Delivery::default());
+            let id = DeliveryId { message, destination };
+            self.live.insert(id, Delivery::default());
+            self.statuses.insert(id, vec![(0, Status::Pending)]);
         }
-        self.totals.accepted += 1;
+        self.totals.accepted += u64::from(is_new);
         self.totals.unrouted += u64::from(accepted.destinations.is_empty());
         self.totals.deliveries += accepted.destinations.len() as u64;
         self.messages.insert(message, accepted.clone());
@@ -94,7 +103,14 @@ impl Model {
         let id = DeliveryId { message, destination: change.destination };
         let delivery = self.live.remove(&id).filter(|delivery| delivery.is_dead == was_dead);
         let mut delivery = delivery.unwrap_or_else(|| panic!("{change:?} cannot happen now"));
+        let statuses = self.statuses.entry(id).or_default();
+        if let Some((_, status, _)) = change.transition.effect()
+            && statuses.last().is_some_and(|&(_, last)| last != status)
+        {
+            statuses.push((change.revision, status));
+        }
         if let Transition::Attempted(attempt) = &change.transition {
+            self.responses.entry(message).or_default().insert(workload::response(attempt));
             delivery.attempts.push(attempt.response.len);
             assert_eq!(usize::from(attempt.number), delivery.attempts.len(), "{id} miscounts");
         }

@@ -2,16 +2,20 @@
 //! Only the orderings that the real journal, pump and actors keep are kept.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
-use bytes::Bytes;
 use smol_str::SmolStr;
+use tokio::sync::oneshot;
 
 use super::workload::{self, Request};
 use super::{checks, world::World};
-use crate::model::{Change, DestinationId, Record, Stamp, Transition};
+use crate::model::{DestinationId, Record, Stamp};
 use crate::policy::{Entry, Lane, Lease};
 use crate::store::committer::Committer;
-use crate::store::{Commit, Error, Janitor, Keys, Lanes, Recovered, Space, State, Task, codec};
+use crate::store::{
+    Commit, Error, Janitor, Job, Keys, Lanes, Operator, Receipts, Recovered, Refusal, Space, State,
+    Task,
+};
 
 pub enum Mail {
     Admit(Entry, Option<SmolStr>),
@@ -23,8 +27,12 @@ pub enum Mail {
 pub struct Actor {
     pub lane: Box<Lane>,
     pub mailbox: VecDeque<Mail>,
-    out: Vec<Lease>,
+    pub out: Vec<Lease>,
+    /// Each with the keys that are free once it is answered.
+    pub syncs: Vec<(Reply, Vec<u64>)>,
 }
+
+pub type Reply = oneshot::Receiver<Result<Receipts, Refusal>>;
 
 pub struct Process<'w> {
     pub world: &'w mut World,
@@ -36,12 +44,16 @@ pub struct Process<'w> {
     pub requests: Vec<Request>,
     /// The actors' answers to the janitor.
     pub surveyed: Lanes,
-    committer: Committer,
+    pub operator: Arc<Operator>,
+    pub is_at_desk: bool,
+    /// The job that is taking a step.
+    pub job: Option<Job>,
+    pub committer: Committer,
     commits: VecDeque<Commit>,
     /// None while it is at work.
     janitor: Option<Janitor>,
-    space: std::sync::Arc<Space>,
-    revision: u64,
+    space: Arc<Space>,
+    pub revision: u64,
     /// How many turns the pump is kept from running.
     pump_stall: u8,
     has_exited: bool,
@@ -49,9 +61,12 @@ pub struct Process<'w> {
 
 impl<'w> Process<'w> {
     pub fn new(world: &'w mut World, recovered: Recovered) -> Self {
-        let Recovered { committer, janitor, keys, space, state, lanes, .. } = recovered;
+        let Recovered { committer, janitor, operator, keys, space, state, lanes, .. } = recovered;
         let actor = |(id, lane)| (id, Actor { lane, ..Actor::default() });
-        Self {
+        let mut process = Self {
+            operator: Arc::new(operator),
+            is_at_desk: false,
+            job: None,
             log: janitor.log.clone(),
             actors: lanes.into_iter().map(actor).collect(),
             tasks: VecDeque::new(),
@@ -67,7 +82,14 @@ impl<'w> Process<'w> {
             state,
             committer,
             space,
+        };
+        // An actor takes a step before it reads any mail.
+        for id in workload::DESTINATIONS {
+            let lane = &mut process.actors.entry(id).or_default().lane;
+            lane.tend(&process.world.workload.rules, process.world.now);
+            process.log_decisions(id);
         }
+        process
     }
 
     pub fn is_alive(&self) -> bool {
@@ -85,6 +107,7 @@ impl<'w> Process<'w> {
             27..43 if self.pump_stall > 0 => self.pump_stall -= 1,
             27..43 => self.pump(),
             43..63 => self.read_mail(id),
+            80..88 if self.world.office.is_some() => self.work_at_desk(),
             63..88 => self.deliver(id),
             88..92 => self.clean_up(),
             92..95 if self.keys.wants_flush() => self.tend_keys(self.keys.flush()),
@@ -142,7 +165,7 @@ impl<'w> Process<'w> {
         self.has_exited = true;
     }
 
-    fn excuse(&self, result: Result<(), Error>) {
+    pub fn excuse(&self, result: Result<(), Error>) {
         if let Err(error) = result {
             assert!(self.world.explains(&error), "no fault accounts for this: {error}");
         }
@@ -153,7 +176,10 @@ impl<'w> Process<'w> {
     }
 
     pub fn clean_up(&mut self) {
-        let Some(mut janitor) = self.janitor.take() else { return };
+        let is_free = !self.is_copying();
+        let Some(mut janitor) = self.janitor.take_if(|_| is_free) else { return };
+        let resumed = self.operator.clone().resume_erasure(self);
+        self.excuse(resumed);
         let is_last = self.world.faults.active && self.world.rng.u8(..20) == 0;
         let result = if is_last { janitor.finish(self) } else { janitor.round(self) };
         self.excuse(result);
@@ -204,42 +230,5 @@ impl<'w> Process<'w> {
             None => return false,
         }
         true
-    }
-
-    /// Ends one attempt, and starts what may start. An attempt reads its blob as late as it can.
-    fn deliver(&mut self, id: DestinationId) {
-        let Some(Actor { lane, out, .. }) = self.actors.get_mut(&id) else { return };
-        let World { rng, now, workload, model, .. } = &mut *self.world;
-        if !out.is_empty() {
-            let lease = out.swap_remove(rng.usize(..out.len()));
-            let Entry { message, blob, .. } = lease.entry;
-            match self.log.read_blob(codec::blob_ref(blob), message.sequence()) {
-                Ok(bytes) => {
-                    assert!(bytes == model.payload(message), "{message} was sent altered");
-                    lane.settle(&workload.rules, &lease, workload.answer(rng), *now, rng.f64());
-                }
-                Err(wal::Error::Io { .. }) => lane.release(&lease),
-                Err(error) => assert!(!lane.unreadable(&lease, *now), "{message} is lost: {error}"),
-            }
-        }
-        if !self.committer.is_blocked() {
-            lane.tend(&workload.rules, *now);
-            out.extend(std::iter::from_fn(|| lane.lease(&workload.rules, *now)));
-        }
-        self.log_decisions(id);
-    }
-
-    pub fn log_decisions(&mut self, destination: DestinationId) {
-        let lane = &mut self.actors.entry(destination).or_default().lane;
-        for (at, transition) in lane.decided.drain(..) {
-            self.revision += 1;
-            lane.posture.revision = self.revision;
-            let blob = match &transition {
-                Transition::Attempted(attempt) => workload::response(attempt),
-                _ => Bytes::new(),
-            };
-            let change = Change { destination, revision: self.revision, at, transition };
-            self.tasks.push_back(Task::Record(Record::Changed(change), blob));
-        }
     }
 }

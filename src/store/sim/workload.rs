@@ -7,10 +7,10 @@ use bytes::Bytes;
 use fastrand::Rng;
 use tokio::sync::oneshot;
 
-use super::process::Process;
+use super::process::{Process, Reply};
 use crate::model::{Accepted, Attempt, Cause, DestinationId, Fingerprint, Record, Time};
-use crate::policy::{Answer, Backoff, CircuitRules, Retry, Rules};
-use crate::store::{Draft, Receipts, Refusal, Task};
+use crate::policy::{Answer, Backoff, CircuitRules, Rate, Retry, Rules};
+use crate::store::{Draft, Head, Payload, Task};
 
 pub const DESTINATIONS: [DestinationId; 3] = [DestinationId(1), DestinationId(2), DestinationId(3)];
 
@@ -28,7 +28,7 @@ pub struct Workload {
 pub struct Request {
     pub drafts: Vec<Accepted>,
     pub sent_at: Time,
-    pub answer: oneshot::Receiver<Result<Receipts, Refusal>>,
+    pub answer: Reply,
 }
 
 pub fn destination(rng: &mut Rng) -> DestinationId {
@@ -40,7 +40,12 @@ pub fn ticket(accepted: &Accepted) -> u64 {
     accepted.source.parse().unwrap()
 }
 
-pub fn payload(ticket: u64) -> Bytes {
+pub fn payload(accepted: &Accepted) -> Bytes {
+    let head = Head { source: &accepted.source, replay_of: accepted.replay_of, ..Head::default() };
+    Payload::encode(&head, std::iter::empty(), &body(ticket(accepted)))
+}
+
+pub fn body(ticket: u64) -> Bytes {
     let mut rng = Rng::with_seed(ticket);
     // A few are larger than a segment.
     let len = if rng.u8(..60) == 0 { 5000 } else { rng.usize(8..600) };
@@ -56,7 +61,7 @@ fn noise(seed: u64, len: usize) -> Bytes {
     Bytes::from(Rng::with_seed(seed).u64(..).to_le_bytes().repeat(len.div_ceil(8))).slice(..len)
 }
 
-fn millis(rng: &mut Rng, most: u64) -> Duration {
+pub fn millis(rng: &mut Rng, most: u64) -> Duration {
     Duration::from_millis(rng.u64(1..=most))
 }
 
@@ -65,11 +70,17 @@ impl Workload {
         let backoff = Backoff::Exponential { base: millis(rng, 300), factor: 2.0 };
         let max = Duration::from_secs(1);
         let circuit = CircuitRules { failures: 3, cooldown: millis(rng, 300), max_cooldown: max };
+        let pull = rng.u8(..4) == 0;
         let rules = Rules {
             concurrency: rng.u32(1..6),
             retry: Retry { attempts: rng.u16(1..5), backoff, max, jitter: 0.25 },
             max_age: max + millis(rng, 20_000),
-            circuit: rng.bool().then_some(circuit),
+            circuit: (rng.bool() && !pull).then_some(circuit),
+            rate: (rng.u8(..3) == 0)
+                .then(|| Rate { count: rng.u32(1..9), period: millis(rng, 400) }),
+            ordered: rng.u8(..3) == 0,
+            debounce: (rng.u8(..4) == 0).then(|| millis(rng, 500)),
+            pull,
             ..Rules::default()
         };
         Self { active: true, rules, trouble: rng.f32() * 0.7, diligence: rng.f32(), tickets: 0 }
@@ -96,6 +107,7 @@ impl Workload {
         });
         Accepted {
             source: self.tickets.to_string().into(),
+            key: rng.u64(..6),
             not_before: (rng.u8(..8) == 0).then(|| now + millis(rng, 4000)),
             destinations: DESTINATIONS.into_iter().filter(|_| rng.u8(..5) < 2).collect(),
             fingerprint,
@@ -110,10 +122,8 @@ impl Process<'_> {
         let count = if world.rng.u8(..6) == 0 { world.rng.usize(2..5) } else { 1 };
         let drafts: Vec<_> =
             (0..count).map(|_| world.workload.draft(&mut world.rng, world.now)).collect();
-        let with_blob = |accepted: &Accepted| Draft {
-            blob: payload(ticket(accepted)),
-            accepted: accepted.clone(),
-        };
+        let with_blob =
+            |accepted: &Accepted| Draft { blob: payload(accepted), accepted: accepted.clone() };
         let (reply, answer) = oneshot::channel();
         let task =
             Task::Accept { drafts: drafts.iter().map(with_blob).collect(), room: None, reply };

@@ -6,11 +6,13 @@ use fastrand::Rng;
 use wal::Disk;
 use wal::sim::SimDisk;
 
+use super::desk::Office;
 use super::faults::Faults;
+use super::jobs::Ledger;
 use super::model::Model;
 use super::process::Process;
 use super::workload::Workload;
-use super::{Tally, checks};
+use super::{Tally, checks, erasures};
 use crate::model::Time;
 use crate::store::{Error, Settings, recover};
 
@@ -25,6 +27,9 @@ pub struct World {
     pub faults: Faults,
     pub workload: Workload,
     pub model: Model,
+    /// Only some worlds have an operator, as the index is slow.
+    pub office: Option<Office>,
+    pub ledger: Ledger,
     pub tally: Tally,
 }
 
@@ -49,6 +54,8 @@ impl World {
             faults: Faults { fills: rng.bool(), by_quota: rng.bool(), ..Faults::default() },
             workload: Workload::new(&mut rng),
             model: Model::new(settings.idempotency_window),
+            office: (rng.u8(..3) == 0).then(|| Office::new(rng.u8(..3) == 0)),
+            ledger: Ledger::default(),
             tally: Tally::default(),
             settings,
             rng,
@@ -67,7 +74,12 @@ impl World {
             }
             if let Some(mut process) = self.boot() {
                 let within = [30, 150, 500][process.world.rng.usize(..3)];
-                process.world.plan_crash(within);
+                // A job takes many steps.
+                process.world.plan_crash(if process.world.office.is_some() {
+                    3 * within
+                } else {
+                    within
+                });
                 while process.is_alive() {
                     process.step();
                 }
@@ -76,6 +88,8 @@ impl World {
         }
         (self.faults.active, self.workload.active) = (false, false);
         self.shift_capacity();
+        // Expiry would end the deliveries of a lane that is stuck, and hide that.
+        self.workload.rules.max_age = Duration::from_secs(86_400);
         checks::all_work_ends(&mut self.boot().expect("no fault is planned"));
         self.boot().expect("no fault is planned");
 
@@ -93,6 +107,8 @@ impl World {
     fn boot(&mut self) -> Option<Process<'_>> {
         self.settings.seed = self.rng.u64(..);
         let recovered = match recover(self.storage(), self.settings) {
+            // A start keeps quiet about a failed overwrite, and the first write then ends the process.
+            Ok(recovered) if recovered.state.erasing.is_some() && self.faults.sync_may_fail => None,
             Ok(recovered) if !self.disk.has_crashed() => Some(recovered),
             Ok(_) => None,
             Err(error) => {
@@ -103,14 +119,23 @@ impl World {
             }
         };
         self.tally.add("crashes in recovery", u64::from(recovered.is_none()));
-        let recovered = recovered?;
+        let mut recovered = recovered?;
         self.call_off_crash();
-        // These are the operator's to delete.
+        checks::after_recovery(self, &recovered);
+        erasures::none_is_left(self, []);
+        self.ledger.in_transit.clear();
+        if let Some(office) = &self.office {
+            office.open_index(&mut recovered, self.rng.u8(..4) == 0);
+        }
+        // These are the operator's to delete. Where there is room, they are left for an erasure.
+        let are_left =
+            self.office.is_some() && self.settings.max_size.is_none() && self.faults.active;
         for name in self.disk.list().unwrap().iter().filter(|name| name.ends_with(".torn")) {
-            self.disk.remove(name).unwrap();
+            if !are_left {
+                self.disk.remove(name).unwrap();
+            }
             self.tally.add("torn tails", 1);
         }
-        checks::after_recovery(self, &recovered);
         Some(Process::new(self, recovered))
     }
 }
