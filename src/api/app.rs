@@ -13,7 +13,7 @@ use tower_service::Service;
 
 use super::body::BodyReader;
 use super::throttle::Throttle;
-use super::{Access, Role, entrances, forwarding};
+use super::{Access, Peers, Role, entrances, forwarding};
 use crate::config::Server;
 use crate::ingest::{Code, Rejection};
 use crate::observe::Metrics;
@@ -25,6 +25,7 @@ pub struct App {
     pub relay: OnceLock<Arc<Relay>>,
     pub stopping: CancellationToken,
     pub(super) access: Access,
+    peers: Option<Peers>,
     pub(super) server: Server,
     pub(super) bodies: BodyReader,
     pub(super) throttle: Throttle,
@@ -33,7 +34,12 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(server: Server, access: Access, metrics: Arc<Metrics>) -> Arc<Self> {
+    pub fn new(
+        server: Server,
+        access: Access,
+        peers: Option<Peers>,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
         for code in Code::ALL {
             metrics.refusals(code.1).increment(0);
         }
@@ -44,6 +50,7 @@ impl App {
             throttle: Throttle::new(),
             started: Instant::now(),
             access,
+            peers,
             server,
             metrics,
         })
@@ -79,8 +86,8 @@ impl App {
         &self,
         router: &axum::Router,
         role: Role,
-        peer: IpAddr,
-        request: Request<Incoming>,
+        mut peer: IpAddr,
+        mut request: Request<Incoming>,
     ) -> Response {
         if let Err(rejection) = self.access.screen(request.headers()) {
             return rejection.into_response();
@@ -96,6 +103,15 @@ impl App {
             }
             Role::Main | Role::Ingest => {}
         }
+        if let Some(peers) = &self.peers {
+            let sender = peers.sender(request.headers_mut());
+            peer = sender.unwrap_or(peer);
+            // What another node has passed on is never passed on again.
+            if self.relay.get().is_none() && sender.is_none() && request.uri().path() != "/health" {
+                return Box::pin(peers.pass_on(peer, request)).await.into_response();
+            }
+        }
+        let path = request.uri().path();
         if !(path == "/relay" || path.starts_with("/in/")) {
             let Ok(response) = Box::pin(router.clone().call(request)).await;
             return response;

@@ -7,10 +7,12 @@ mod entrances;
 mod error;
 mod forwarding;
 mod listener;
+mod peers;
 mod receipt;
 mod routes;
 mod throttle;
 
 pub use access::Access;
 pub use app::App;
-pub use listener::{Port, Role, serve};
+pub use listener::{Bound, Port, Role, serve};
+pub use peers::Peers;

@@ -11,18 +11,32 @@ use crate::signature::Token;
 
 pub const FILE: &str = "admin-token";
 
-pub fn load_or_make(data_dir: &Path) -> anyhow::Result<Token> {
-    if let Some(token) = std::env::var_os("HOOKWAL_TOKEN") {
-        return checked(&token.to_string_lossy(), "HOOKWAL_TOKEN");
-    }
+pub fn from_environment() -> anyhow::Result<Option<String>> {
+    std::env::var_os("HOOKWAL_TOKEN")
+        .map(|token| checked(&token.to_string_lossy(), "HOOKWAL_TOKEN"))
+        .transpose()
+}
+
+/// Makes the file if there is none.
+pub fn stored(data_dir: &Path) -> anyhow::Result<String> {
     let path = data_dir.join(FILE);
     let text = match fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => make(&path),
+        Err(error) if error.kind() == ErrorKind::NotFound => write(&path, Token::generate()),
         read => read,
     };
-    let text = text.with_context(|| format!("cannot use {}", path.display()))?;
-    tracing::info!("the admin token is in {}", path.display());
-    checked(&text, &path.display().to_string())
+    checked(
+        &text.with_context(|| format!("cannot use {}", path.display()))?,
+        &path.display().to_string(),
+    )
+}
+
+/// Puts the cluster's token in the file. True if that changed it.
+pub fn adopt(data_dir: &Path, token: &str) -> anyhow::Result<bool> {
+    if stored(data_dir)? == token {
+        return Ok(false);
+    }
+    write(&data_dir.join(FILE), token.into()).context("cannot store the cluster's admin token")?;
+    Ok(true)
 }
 
 /// Less what an editor or a shell leaves round it.
@@ -30,18 +44,18 @@ pub fn trimmed(text: &str) -> &str {
     text.trim_start_matches('\u{feff}').trim()
 }
 
-fn checked(text: &str, origin: &str) -> anyhow::Result<Token> {
+fn checked(text: &str, origin: &str) -> anyhow::Result<String> {
     let text = trimmed(text);
     ensure!(
         !text.is_empty(),
         "{origin} is empty; put a token there, or remove it to have one made"
     );
-    Ok(Token::new(text))
+    Ok(text.into())
 }
 
 /// By way of another name, so that a crash cannot leave half a token.
-fn make(path: &Path) -> std::io::Result<String> {
-    let (token, draft) = (Token::generate(), path.with_extension("new"));
+fn write(path: &Path, token: String) -> std::io::Result<String> {
+    let draft = path.with_extension("new");
     let mut file =
         OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     writeln!(file, "{token}")?;

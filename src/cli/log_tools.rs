@@ -42,6 +42,10 @@ pub fn prepare(place: &Place) -> Result<(Config, PathBuf, Settings)> {
     // A tool holds every file of the store open.
     descriptors::raise_limit();
     let (config, data_dir) = place.load()?;
+    anyhow::ensure!(
+        config.storage.postgres.is_none(),
+        "this works on files, and the store is in PostgreSQL; use that database's tools"
+    );
     let mut seed = [0; 8];
     aws_lc_rs::rand::fill(&mut seed)?;
     let settings = Settings::new(&config.storage, u64::from_le_bytes(seed));

@@ -4,17 +4,20 @@ mod admin_token;
 mod backup;
 mod bench;
 mod check;
+mod cluster;
 mod descriptors;
 mod exit;
 mod init;
 mod log_tools;
 mod output;
+mod migrate;
 mod place;
 mod progress;
 mod reload;
 mod remote;
 mod serve;
 mod signals;
+mod term;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -40,6 +43,8 @@ enum Command {
     Check(check::Arguments),
     #[command(flatten)]
     Remote(Box<remote::Command>),
+    /// Move a store from files to PostgreSQL, or back
+    Migrate(migrate::Arguments),
     /// Check, print or repair the stored data
     #[command(subcommand)]
     Wal(log_tools::Command),
@@ -63,6 +68,7 @@ pub fn main() -> ExitCode {
         false => messages.init(),
     }
     let done = match arguments.command {
+        Command::Migrate(arguments) => migrate::run(arguments),
         Command::Check(arguments) => check::run(arguments),
         Command::Serve(arguments) => serve::run(arguments),
         Command::Wal(command) => log_tools::run(command),

@@ -30,12 +30,13 @@ impl Place {
     ) -> anyhow::Result<(Config, PathBuf)> {
         let default = Path::new("hookwal.toml");
         let file = self.config.as_deref().or(default.exists().then_some(default));
-        let config = read(file, self.demo)?;
+        let mut config = read(file, self.demo)?;
         // The demo has no token, so it never opens the real data just because a file names it.
         let (in_file, default) = match self.demo {
             true => (None, "hookwal-demo"),
             false => (config.storage.data_dir.clone(), "hookwal-data"),
         };
+        config.storage.postgres.take_if(|_| self.demo);
         let data_dir = self.data_dir.clone().or(in_file).unwrap_or_else(|| default.into());
         Ok((config, data_dir))
     }

@@ -1,24 +1,20 @@
-//! `hookwal serve`.
+//! `hookwal serve`: what lasts as long as the process. The rest belongs to a term.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::ensure;
-use futures_util::future::maybe_done;
 use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use super::place::Place;
-use super::{admin_token, descriptors, reload, signals};
-use crate::api::{self, Access, App, Port, Role};
+use super::reload::Reloader;
+use super::term::Node;
+use super::{admin_token, cluster, descriptors};
+use crate::api::Bound;
 use crate::config::parse_listen;
-use crate::observe::Metrics;
-use crate::relay::{Relay, Setup};
+use crate::signature::Token;
 use crate::store::Storage;
-
-/// Connections wait this long for the replay. After that they are served, if only with 503.
-const SHORT_REPLAY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,19 +25,19 @@ pub struct Arguments {
     listen: Option<SocketAddr>,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let mut builder = match std::thread::available_parallelism().map_or(1, usize::from) {
-        1 => runtime::Builder::new_current_thread(),
-        _ => runtime::Builder::new_multi_thread(),
-    };
-    let runtime = builder.enable_all().build()?;
-    let served = runtime.block_on(serve(arguments));
-    // Name lookups that hang, or a replay that was interrupted, must not hold up the exit.
-    runtime.shutdown_background();
+pub fn run(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
+    // Signals and the database outlast a term, so they have a runtime of their own.
+    let lasting = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let served = {
+        let _entered = lasting.enter();
+        prepare(place, listen)
+    }
+    .and_then(serve);
+    lasting.shutdown_background();
     served
 }
 
-async fn serve(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
+fn prepare(place: Place, listen: Option<SocketAddr>) -> anyhow::Result<Node> {
     let (config, data_dir) = place.load()?;
     let address = listen.unwrap_or(config.server.listen);
     let side_addresses = [config.server.ingest_listen, config.server.metrics_listen];
@@ -52,63 +48,66 @@ async fn serve(Arguments { place, listen }: Arguments) -> anyhow::Result<()> {
         );
     }
     let (stop, hangups) = (stop_signal()?, signal(SignalKind::hangup())?);
-    let fixed = reload::fixed_settings(&config);
     let sockets = descriptors::share_out(config.server.max_connections);
-    let storage = Storage::lock(&data_dir)?;
-    let access = match place.demo {
-        true => Access::Demo,
-        false => Access::Token(admin_token::load_or_make(&data_dir)?),
-    };
-    let ports = Port::bind_all(address, &config.server)?;
-    let metrics = Arc::new(Metrics::default());
-    let app = App::new(config.server.clone(), access, metrics.clone());
-    app.set_sender_rate(config.server.sender_rate);
-
-    let booting = async {
-        let setup = Setup { config, storage, metrics, sockets: sockets.outbound };
-        let relay = Arc::new(Relay::boot(setup).await?);
-        anyhow::Ok(app.relay.get_or_init(|| relay))
-    };
-    let mut booting = std::pin::pin!(maybe_done(booting));
-    let _ = tokio::time::timeout(SHORT_REPLAY, &mut booting).await;
-    if !matches!(booting.as_mut().output_mut(), Some(Err(_))) {
-        ports.iter().for_each(|port| announce(port, place.demo));
+    let directory = Storage::lock(&data_dir)?;
+    ensure!(
+        config.storage.postgres.is_none() || directory.is_empty()?,
+        "{} holds a store, but storage.postgres is set; move it with `hookwal migrate --to postgres`",
+        data_dir.display()
+    );
+    let mut shared_token = Token::generate();
+    if !place.demo && admin_token::from_environment()?.is_none() {
+        shared_token = admin_token::stored(&data_dir)?;
+        tracing::info!("the admin token is in {}", data_dir.join(admin_token::FILE).display());
     }
-    let serving = tokio::spawn(api::serve(ports, app.clone(), sockets.inbound));
-    let mut stop = std::pin::pin!(stop);
-    tokio::select! {
-        biased;
-        () = &mut booting => {}
-        () = &mut stop => return Ok(()),
-    }
-    let relay = booting.take_output().expect("the boot has ended")?;
-    crate::observe::spawn_vital("running schedules", relay.clone().run_schedules());
-    tokio::spawn(reload::on_each(hangups, place, fixed, app.clone(), relay.clone()));
-
-    stop.await;
-    tracing::info!("stopping");
-    app.stopping.cancel();
-    let (served, ()) = tokio::join!(serving, relay.wind_down());
-    relay.close().await;
-    Ok(served?)
+    let bound = Bound::all(address, &config.server)?;
+    let cluster = cluster::join(
+        &config,
+        &data_dir,
+        bound[0].address,
+        shared_token,
+        runtime::Handle::current(),
+    )?;
+    let (demo, reloader) = (place.demo, Reloader::new(hangups, place, &config));
+    Ok(Node {
+        config: Some(config),
+        data_dir,
+        directory,
+        demo,
+        cluster,
+        bound,
+        sockets,
+        stop,
+        reloader,
+        announced: Default::default(),
+    })
 }
 
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+/// A node that loses its lease drops its whole runtime, so no attempt, actor or cached state of the
+/// old term can survive into the next.
+fn serve(mut node: Node) -> anyhow::Result<()> {
+    while !node.stop.is_cancelled() {
+        let mut builder = match std::thread::available_parallelism().map_or(1, usize::from) {
+            1 => runtime::Builder::new_current_thread(),
+            _ => runtime::Builder::new_multi_thread(),
+        };
+        let runtime = builder.enable_all().build()?;
+        let served = runtime.block_on(node.term());
+        // Name lookups that hang, or a replay that was interrupted, must not hold anything up.
+        runtime.shutdown_background();
+        served?;
+    }
+    Ok(())
+}
+
+fn stop_signal() -> std::io::Result<CancellationToken> {
     // Once it has a handler, a limit on file size is an error of the write, like a full disk.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
-    signals::stop()
-}
-
-fn announce(port: &Port, demo: bool) {
-    let url = port.url();
-    match port.role {
-        Role::Main => tracing::info!("listening on {url}"),
-        Role::Ingest => tracing::info!("taking webhooks at {url}"),
-        Role::Metrics => tracing::info!("serving metrics at {url}"),
-    }
-    if demo && port.role == Role::Main {
-        let envelope =
-            format!(r#"{{"url": "{url}/test-destination", "body": {{"hello": "world"}}}}"#);
-        tracing::info!("send a webhook:\n\n  curl {url}/relay -d '{envelope}'\n");
-    }
+    let (signalled, stop) = (super::signals::stop()?, CancellationToken::new());
+    let stopping = stop.clone();
+    tokio::spawn(async move {
+        signalled.await;
+        stopping.cancel();
+    });
+    Ok(stop)
 }

@@ -22,7 +22,7 @@ const LOOPBACK: [IpNet; 2] = [
     IpNet::new_assert(IpAddr::V6(Ipv6Addr::LOCALHOST), 128),
 ];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Config {
     pub server: Server,
     pub storage: Storage,

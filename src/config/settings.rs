@@ -20,6 +20,8 @@ use crate::policy::Rate;
 #[derive(Clone, Debug)]
 pub struct Server {
     pub listen: SocketAddr,
+    /// Where the other nodes of a cluster reach this one.
+    pub advertise: Option<Url>,
     pub max_body: usize,
     /// Where providers reach the relay.
     pub public_url: Option<Arc<Url>>,
@@ -52,6 +54,7 @@ impl ServerSpec {
         Ok(Server {
             listen: field("listen", self.listen, parse_listen)?
                 .unwrap_or((Ipv4Addr::LOCALHOST, 3000).into()),
+            advertise: field("advertise", self.advertise, parse_url)?,
             max_body: field("max_body", self.max_body, body_size)?.unwrap_or(25 * MIB) as usize,
             public_url: field("public_url", self.public_url, parse_url)?.map(Arc::new),
             header_timeout: seconds("header_timeout", self.header_timeout, 10)?,
@@ -92,6 +95,17 @@ pub struct Storage {
     pub idempotency_window: Duration,
     pub retention: Duration,
     pub max_size: Option<u64>,
+    pub postgres: Option<DatabaseUrl>,
+}
+
+/// It holds a password, which `Debug` leaves out.
+#[derive(Clone)]
+pub struct DatabaseUrl(pub String);
+
+impl std::fmt::Debug for DatabaseUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "DatabaseUrl({:08x})", crc32fast::hash(self.0.as_bytes()))
+    }
 }
 
 impl StorageSpec {
@@ -112,6 +126,14 @@ impl StorageSpec {
         })?;
         Ok(Storage {
             data_dir,
+            postgres: field("postgres", self.postgres, |url| {
+                let is_url = ["postgres://", "postgresql://"]
+                    .iter()
+                    .any(|scheme| url.trim().starts_with(scheme));
+                is_url
+                    .then(|| DatabaseUrl(url.into()))
+                    .ok_or_else(|| "expected a URL that starts with postgresql://".into())
+            })?,
             segment_size,
             idempotency_window: field("idempotency_window", self.idempotency_window, period)?
                 .unwrap_or(day),

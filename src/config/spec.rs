@@ -31,6 +31,7 @@ pub struct FileSpec {
 pub struct ServerSpec {
     pub listen: Option<Scalar>,
     pub max_body: Option<Scalar>,
+    pub advertise: Option<String>,
     pub public_url: Option<String>,
     pub header_timeout: Option<Scalar>,
     pub body_timeout: Option<Scalar>,
@@ -53,6 +54,7 @@ pub struct TlsSpec {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct StorageSpec {
+    pub postgres: Option<String>,
     pub data_dir: Option<String>,
     pub segment_size: Option<Scalar>,
     pub idempotency_window: Option<Scalar>,

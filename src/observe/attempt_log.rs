@@ -18,6 +18,9 @@ const MAX_BUFFERED: usize = 8 << 20;
 /// Lines gather this long, so that a busy relay writes many at once.
 const GATHER: Duration = Duration::from_millis(10);
 
+/// How often an idle thread looks whether its logger has gone.
+const LOOK_UP: Duration = Duration::from_secs(10);
+
 pub struct AttemptLine<'a> {
     pub delivery: DeliveryId,
     pub message: MessageId,
@@ -52,8 +55,12 @@ impl AttemptLogger {
         let output = Arc::new(Output::default());
         let shared = output.clone();
         std::thread::Builder::new().name("attempt-log".into()).spawn(move || {
-            loop {
-                shared.wake.wait_while(&mut shared.lines.lock(), |lines| lines.is_empty());
+            while Arc::strong_count(&shared) > 1 {
+                shared.wake.wait_while_for(
+                    &mut shared.lines.lock(),
+                    |lines| lines.is_empty(),
+                    LOOK_UP,
+                );
                 std::thread::sleep(GATHER);
                 shared.write();
             }

@@ -17,7 +17,7 @@ use crate::store::{self, Clock, Journal, Recovered};
 
 const DESKS: usize = 6;
 const STORE_KEY: &str = "store/key";
-/// How long attempts that are out may take to finish when the relay stops.
+/// How long the last round of clean-up may take when the relay stops.
 const GRACE: Duration = Duration::from_secs(5);
 
 pub struct Setup {
@@ -31,13 +31,15 @@ pub struct Setup {
 impl Relay {
     pub async fn boot(setup: Setup) -> anyhow::Result<Self> {
         let Setup { mut config, storage, metrics, sockets } = setup;
+        let tenure = storage.tenure.clone();
+        let stopping = tenure.as_ref().map(|tenure| tenure.ended.child_token()).unwrap_or_default();
         let mut seed = [0; 8];
         aws_lc_rs::rand::fill(&mut seed)?;
         let settings = store::Settings::new(&config.storage, u64::from_le_bytes(seed));
         let Recovered { committer, janitor, operator, blobs, keys, space, mut state, lanes } =
             tokio::task::spawn_blocking(move || store::recover(storage, settings)).await??;
         let clock = Clock::resume(state.stamp);
-        let (journal, commits) = Journal::start(committer, state.revision, clock.clone())?;
+        let (journal, commits) = Journal::start(committer, state.revision, clock.clone(), tenure)?;
 
         let mut new = super::catalog::complete(&mut config.catalog, &state);
         if !state.settings.contains_key(STORE_KEY) {
@@ -64,7 +66,7 @@ impl Relay {
             events: Default::default(),
             body_room: Default::default(),
             delivering: Default::default(),
-            stopping: Default::default(),
+            stopping,
             key,
             clock,
             journal,
@@ -99,12 +101,17 @@ impl Relay {
 
     /// Starts no more attempts, and gives those that are out a while to finish. One that does not
     /// is abandoned: nothing was logged for it, so it is made again after the restart.
-    pub async fn wind_down(&self) {
+    pub async fn wind_down(&self, grace: Duration) {
         self.context.stopping.cancel();
         // An actor that was just starting attempts has counted them once it answers.
         self.registry.ask_running(|_, _| ()).await;
         let mut delivering = self.context.delivering.subscribe();
-        let _ = tokio::time::timeout(GRACE, delivering.wait_for(|&out| out == 0)).await;
+        let _ = tokio::time::timeout(grace, delivering.wait_for(|&out| out == 0)).await;
+    }
+
+    /// For a relay that has lost its lease, and can write nothing more.
+    pub fn abandon(&self) {
+        self.context.journal.close();
     }
 
     /// Writes all that is queued, and seals the log.

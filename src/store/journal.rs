@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::committer::{Committer, Reply};
+use super::postgres::Tenure;
 use super::{Clock, Commit, Draft, Receipts, Refusal, Task};
 use crate::model::{Change, DestinationId, Record, Time, Transition};
 
@@ -27,6 +28,7 @@ pub struct Journal(Arc<Shared>);
 struct Shared {
     queue: Mutex<Queue>,
     wake: Condvar,
+    tenure: Option<Arc<Tenure>>,
     full: AtomicBool,
     blocked: AtomicBool,
 }
@@ -58,14 +60,20 @@ impl Journal {
         committer: Committer,
         revision: u64,
         clock: Clock,
+        tenure: Option<Arc<Tenure>>,
     ) -> std::io::Result<(Self, mpsc::UnboundedReceiver<Commit>)> {
-        let shared = Arc::new(Shared::default());
+        let shared = Arc::new(Shared { tenure, ..Shared::default() });
         shared.queue.lock().revision = revision;
         shared.full.store(committer.is_full(), Relaxed);
         let (commits, receiver) = mpsc::unbounded_channel();
         let journal = Self(shared.clone());
         std::thread::Builder::new().name("journal".into()).spawn(move || {
             if let Err(error) = shared.run(committer, &clock, &commits) {
+                if shared.tenure.as_ref().is_some_and(|tenure| tenure.ended.is_cancelled()) {
+                    // The next term replays. Those who wait for an answer are refused.
+                    *shared.queue.lock() = Queue { closed: true, ..Queue::default() };
+                    return;
+                }
                 // After a failed sync nobody knows what the disk holds. Only replay finds out.
                 eprintln!("error: stopping, because the log could not be written: {error}");
                 std::process::exit(1);
@@ -159,9 +167,11 @@ impl Journal {
         self.0.full.load(Relaxed)
     }
 
-    /// Whether not even outcomes find space. Attempts made now would be repeated after a restart.
+    /// Whether not even outcomes can be written, for want of space or of the lease. Attempts made
+    /// now would be repeated.
     pub fn is_blocked(&self) -> bool {
         self.0.blocked.load(Relaxed)
+            || self.0.tenure.as_ref().is_some_and(|tenure| !tenure.is_held())
     }
 
     pub fn close(&self) {

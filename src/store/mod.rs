@@ -14,12 +14,14 @@ mod journal;
 mod keys;
 mod operator;
 mod payload;
+pub mod postgres;
 mod reasons;
 mod recovery;
 #[cfg(test)]
 mod sim;
 mod space;
 mod state;
+mod storage;
 mod survivors;
 pub mod tools;
 
@@ -36,6 +38,7 @@ pub use keys::Keys;
 pub use operator::{Action, Desk, Job, JobState, Operator, Steer};
 pub use payload::{Head, Payload};
 pub use reasons::Reasons;
-pub use recovery::{Lanes, Recovered, Settings, Storage, recover};
+pub use recovery::{Lanes, Recovered, Settings, recover};
 pub use space::Space;
 pub use state::{Mark, Progress, State};
+pub use storage::Storage;

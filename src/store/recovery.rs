@@ -1,7 +1,6 @@
 //! Rebuilds the relay's memory from the newest usable checkpoint and the log after it.
 
 use std::io::ErrorKind;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,7 +8,7 @@ use std::time::Duration;
 use super::checkpoint::{self, Published, Snapshot};
 use super::committer::Committer;
 use super::keys::Keys;
-use super::{Blobs, Error, History, Janitor, Operator, Space, State, codec, operator};
+use super::{Blobs, Error, History, Janitor, Operator, Space, State, Storage, codec, operator};
 use crate::model::{DestinationId, Record};
 use crate::policy::{Entry, Lane};
 
@@ -55,18 +54,7 @@ pub struct Recovered {
     pub lanes: Lanes,
 }
 
-/// Where the log lives.
-#[derive(Clone)]
-pub struct Storage(pub(super) Arc<dyn wal::Disk>);
-
-impl Storage {
-    /// Makes the directory if need be, and keeps other processes out while the result lives.
-    pub fn lock(directory: &Path) -> Result<Self, Error> {
-        Ok(Self(Arc::new(wal::Directory::lock(directory)?)))
-    }
-}
-
-pub fn recover(Storage(disk): Storage, settings: Settings) -> Result<Recovered, Error> {
+pub fn recover(Storage { disk, tenure }: Storage, settings: Settings) -> Result<Recovered, Error> {
     super::tools::refuse_unfinished(&*disk)?;
     let options = wal::Options { segment_size: settings.segment_size, seed: settings.seed };
     let mut recovery = wal::Recovery::begin(disk.clone(), options)?;
@@ -95,7 +83,9 @@ pub fn recover(Storage(disk): Storage, settings: Settings) -> Result<Recovered, 
         return Err(missing(&*disk, state.released + 1));
     }
     let (mut writer, torn) = recovery.finish()?;
-    writer.lay_runways();
+    if tenure.is_none() {
+        writer.lay_runways();
+    }
     if let Some(torn) = torn {
         tracing::warn!("{torn}");
     }

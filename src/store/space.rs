@@ -42,7 +42,7 @@ impl Space {
 
     /// The bytes that are free on the store's disk.
     pub fn free(&self) -> Option<u64> {
-        self.log.free_space().ok()
+        self.log.free_space().ok().filter(|&free| free != u64::MAX)
     }
 
     /// The bytes that new messages may still take; negative inside the reserve.

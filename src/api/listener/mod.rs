@@ -17,7 +17,7 @@ use tokio::task::{AbortHandle, Id, JoinSet};
 
 use self::activity::{Activity, Phase};
 use self::connection::Connection;
-pub use self::port::{Port, Role};
+pub use self::port::{Bound, Port, Role};
 use super::{App, routes};
 
 const SWEEP: Duration = Duration::from_millis(250);

@@ -35,23 +35,45 @@ pub struct Port {
     pub(super) tls: Option<TlsAcceptor>,
 }
 
-impl Port {
+/// A listening socket. It outlasts the runtime that serves it, so a node keeps its port, and the
+/// connections that wait there, from one term to the next.
+pub struct Bound {
+    role: Role,
+    pub address: SocketAddr,
+    listener: std::net::TcpListener,
+}
+
+impl Bound {
     /// The main port, at `main`, and then the others that `server` asks for.
-    pub fn bind_all(main: SocketAddr, server: &Server) -> anyhow::Result<Vec<Self>> {
-        let tls = server.tls.as_ref().map(super::tls::acceptor).transpose()?;
-        let mut ports = Vec::new();
-        for (role, address, tls, setting) in [
-            (Role::Main, Some(main), tls.clone(), "--listen"),
-            (Role::Ingest, server.ingest_listen, tls, "server.ingest_listen"),
-            (Role::Metrics, server.metrics_listen, None, "server.metrics_listen"),
+    pub fn all(main: SocketAddr, server: &Server) -> anyhow::Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for (role, address, setting) in [
+            (Role::Main, Some(main), "--listen"),
+            (Role::Ingest, server.ingest_listen, "server.ingest_listen"),
+            (Role::Metrics, server.metrics_listen, "server.metrics_listen"),
         ] {
             let Some(address) = address else { continue };
             let listener = bind(address).with_context(|| {
                 format!("cannot listen on {address}; choose another address with {setting}")
             })?;
-            ports.push(Self { role, address: listener.local_addr()?, listener, tls });
+            all.push(Self {
+                role,
+                address: listener.local_addr()?,
+                listener: listener.into_std()?,
+            });
         }
-        Ok(ports)
+        Ok(all)
+    }
+}
+
+impl Port {
+    pub fn open_all(bound: &[Bound], server: &Server) -> anyhow::Result<Vec<Self>> {
+        let tls = server.tls.as_ref().map(super::tls::acceptor).transpose()?;
+        let open = |&Bound { role, address, ref listener }| {
+            let tls = tls.clone().filter(|_| role != Role::Metrics);
+            Ok(Self { role, address, listener: TcpListener::from_std(listener.try_clone()?)?, tls })
+        };
+        bound.iter().map(open).collect()
     }
 
     pub fn url(&self) -> String {

@@ -134,3 +134,19 @@ impl History {
         self.read(|connection| search.run(connection, &self.log))
     }
 }
+
+/// Indexes all that the log holds, for a node that has no `History` because it only follows.
+pub(super) fn warm(
+    path: &std::path::Path,
+    log: &wal::Log,
+    segment_size: u64,
+    go_on: impl Fn() -> bool,
+) -> Result<(), Error> {
+    let (mut follower, mut reached) = (Follower::open(path, log, segment_size)?, None);
+    loop {
+        let sequence = follower.step()?;
+        if reached.replace(sequence) == Some(sequence) || !go_on() {
+            return Ok(());
+        }
+    }
+}

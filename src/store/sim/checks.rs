@@ -159,7 +159,7 @@ fn attempts_are_kept(world: &World, log: &wal::Log) {
 fn replay_from(world: &World, name: &str) {
     let mut snapshot = checkpoint::Reader::open(&world.disk, name).unwrap().load().unwrap();
     let options = wal::Options { segment_size: world.settings.segment_size, seed: 0 };
-    let mut recovery = wal::Recovery::begin(world.storage().0, options).unwrap();
+    let mut recovery = wal::Recovery::begin(world.storage().disk, options).unwrap();
     assert!(recovery.start_after(snapshot.state.mark.into()).unwrap(), "{name} has lost its log");
     while let Some(batch) = recovery.next().unwrap() {
         let mark = batch.mark.into();

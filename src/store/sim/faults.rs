@@ -24,8 +24,8 @@ pub struct Faults {
 impl World {
     pub fn storage(&self) -> Storage {
         match self.faults.by_quota {
-            true => Storage(Arc::new(Quota(self.disk.clone()))),
-            false => Storage(Arc::new(self.disk.clone())),
+            true => Storage::of(Arc::new(Quota(self.disk.clone()))),
+            false => Storage::of(Arc::new(self.disk.clone())),
         }
     }
 

@@ -4,6 +4,7 @@ mod backup;
 mod dump;
 #[cfg(test)]
 mod fuzz;
+mod migrate;
 mod rebuild;
 mod repair;
 mod salvage;
@@ -12,6 +13,7 @@ mod verify;
 
 pub use backup::backup;
 pub use dump::dump;
+pub use migrate::migrate;
 pub use repair::repair;
 pub use source::Source;
 pub use verify::verify;
@@ -19,7 +21,8 @@ pub use verify::verify;
 use super::Error;
 
 /// While one of these names is in a directory, the rest of it is not a whole store.
-const UNFINISHED: [(&str, &str); 2] = [
+const UNFINISHED: [(&str, &str); 3] = [
+    (migrate::UNFINISHED, "a move to it was cut short; run `hookwal migrate` again"),
     (backup::MARKER, "is a backup that was interrupted; delete it and make another"),
     (repair::ORIGINALS, "is in the middle of a repair; run `hookwal wal repair` again"),
 ];

@@ -72,7 +72,7 @@ pub fn verify(source: &Source, settings: Settings) -> Result<Verdict> {
 
 /// Runs the relay's own recovery. The source must be frozen, so that this changes nothing.
 fn rehearse(source: &Source, settings: Settings) -> Result<Totals, Error> {
-    match recover(Storage(source.disk.clone()), settings) {
+    match recover(Storage::of(source.disk.clone()), settings) {
         // Only a log without a single batch cannot start without writing.
         Err(Error::Log(wal::Error::Full)) => Ok(Totals::default()),
         recovered => Ok(recovered?.state.totals),

@@ -80,13 +80,13 @@ fn damage_from_a_blob_into_the_next_header_does_not_pass_for_the_end_of_the_log(
 
 fn assert_nothing_is_lost(suffix: &str, spoil: impl FnOnce(&mut Vec<u8>)) {
     let disk = specimen(|_, _| {});
-    let whole = recover(Storage(disk.clone()), settings()).unwrap().state;
+    let whole = recover(Storage::of(disk.clone()), settings()).unwrap().state;
     edit(&disk, suffix, |_, bytes| spoil(bytes));
     let fresh = Arc::new(SimDisk::new(2));
     let source = Source::new(disk, ProgressBar::hidden()).unwrap();
     let losses = rebuild(&source, fresh.clone(), settings()).unwrap();
     assert_eq!(losses.len(), 1, "{losses:?}");
-    let rebuilt = recover(Storage(fresh), settings()).unwrap();
+    let rebuilt = recover(Storage::of(fresh), settings()).unwrap();
     assert_eq!((rebuilt.state.totals, rebuilt.state.settings), (whole.totals, whole.settings));
     assert!((0..MESSAGES).all(|number| rebuilt.keys.get(&key(number), NOW).unwrap().is_some()));
 }

@@ -85,7 +85,7 @@ fn exercise(disk: &Arc<SimDisk>, is_resealed: bool) {
 }
 
 fn start(disk: &Arc<SimDisk>, is_resealed: bool) -> bool {
-    let Ok(recovered) = recover(Storage(disk.clone()), settings()) else { return false };
+    let Ok(recovered) = recover(Storage::of(disk.clone()), settings()) else { return false };
     let (log, mut live) = (&recovered.janitor.log, 0);
     for segment in log.segments() {
         let mut scan = log.scan(segment.number).unwrap();

@@ -1,0 +1,80 @@
+//! `hookwal migrate`.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+
+use super::place::Place;
+use super::{admin_token, cluster};
+use crate::store::Storage;
+use crate::store::tools::migrate;
+
+/// Longer than a lease, so that a node that has crashed is not taken for one that runs.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    place: Place,
+    /// Where the store goes: to the file's storage.postgres, or from there to the data directory
+    #[arg(long)]
+    to: Target,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Target {
+    Postgres,
+    Files,
+}
+
+pub fn run(Arguments { place, to }: Arguments) -> anyhow::Result<()> {
+    let (config, data_dir) = place.load()?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let files = Storage::lock(&data_dir)?;
+    let token = admin_token::stored(&data_dir)?;
+    let cluster = cluster::join(
+        &config,
+        &data_dir,
+        config.server.listen,
+        token.clone(),
+        runtime.handle().clone(),
+    )?;
+    let cluster = cluster.context("set storage.postgres in the config file")?;
+    let leading = runtime
+        .block_on(async { tokio::time::timeout(PATIENCE, cluster.contend(&mut None)).await });
+    let database = leading
+        .map_err(|_| anyhow!("a node is running on the database; stop them all"))?
+        .context("cannot use the database")?;
+
+    let (source, target, next) = match to {
+        Target::Postgres => (&files, &database, "Start the nodes."),
+        Target::Files => (
+            &database,
+            &files,
+            "Remove storage.postgres from the config file, and start the relay.",
+        ),
+    };
+    let bar = indicatif::ProgressBar::new(0)
+        .with_style(indicatif::ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?);
+    let moving = || {
+        ensure!(!source.is_empty()?, "there is no store to move");
+        let progress = |copied, total| {
+            bar.update(|state| {
+                state.set_len(total);
+                state.set_pos(copied);
+            })
+        };
+        ensure!(
+            migrate(source, target, progress)?,
+            "the target already holds a store; nothing was changed"
+        );
+        admin_token::adopt(&data_dir, &cluster.view.borrow().admin_token).map(drop)
+    };
+    let moved = moving();
+    bar.finish_and_clear();
+    runtime.block_on(database.tenure.as_ref().expect("it leads").release());
+    moved?;
+    println!("Moved the store. The old files are kept as *.migrated. {next}");
+    Ok(())
+}

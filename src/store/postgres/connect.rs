@@ -1,0 +1,154 @@
+//! Connections, with libpq's meaning of `sslmode` and `sslrootcert`.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls_platform_verifier::BuilderVerifierExt;
+use tokio_postgres::config::TargetSessionAttrs;
+use tokio_postgres::{Client, Config, NoTls};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+/// For each host.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// A commit that is not on disk, or not on the synchronous standby, must not be acknowledged.
+const DURABLE: &str = "SELECT set_config('synchronous_commit', 'on', false)
+                       WHERE current_setting('synchronous_commit') <> 'remote_apply'";
+
+/// It holds a password, so it has no `Debug`.
+#[derive(Clone)]
+pub struct Database {
+    config: Config,
+    tls: MakeRustlsConnect,
+}
+
+impl Database {
+    /// The error never repeats the URL.
+    pub fn new(url: &str) -> Result<Self, String> {
+        let (base, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
+        let (mut verifies, mut roots, mut rest) = (false, None, Vec::new());
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            match pair.split_once('=') {
+                Some(("sslmode", "verify-full" | "verify-ca")) => {
+                    verifies = true;
+                    rest.push("sslmode=require");
+                }
+                Some(("sslrootcert", path)) => {
+                    roots = Some(percent_encoding::percent_decode_str(path).decode_utf8_lossy())
+                }
+                _ => rest.push(pair),
+            }
+        }
+        let url =
+            if rest.is_empty() { base.to_owned() } else { format!("{base}?{}", rest.join("&")) };
+        let mut config: Config = url
+            .parse()
+            .map_err(|_| "expected a URL such as postgresql://user:password@host/database")?;
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite).application_name("hookwal");
+        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
+        let tls =
+            tls(verifies, roots.as_deref()).map_err(|why| format!("cannot set up TLS: {why}"))?;
+        Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
+    }
+
+    pub(super) async fn connect(&self) -> io::Result<Client> {
+        let connecting = async {
+            // rustls wants a host's name, which a Unix socket lacks.
+            let is_local = |host: &_| matches!(host, tokio_postgres::config::Host::Unix(_));
+            let client = if self.config.get_hosts().iter().all(is_local) {
+                let (client, connection) = self.config.connect(NoTls).await?;
+                tokio::spawn(connection);
+                client
+            } else {
+                let (client, connection) = self.config.connect(self.tls.clone()).await?;
+                tokio::spawn(connection);
+                client
+            };
+            client.batch_execute(DURABLE).await.map(|()| client)
+        };
+        let patience = CONNECT_TIMEOUT * (2 + self.config.get_hosts().len() as u32);
+        tokio::time::timeout(patience, connecting).await?.map_err(failure)
+    }
+}
+
+/// With its causes, which tokio-postgres leaves out of its own text.
+pub(super) fn failure(error: tokio_postgres::Error) -> io::Error {
+    io::Error::other(format!("{:#}", anyhow::Error::new(error)))
+}
+
+fn tls(verifies: bool, roots: Option<&str>) -> anyhow::Result<ClientConfig> {
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()?;
+    let builder = match roots {
+        Some("system") => builder.with_platform_verifier()?,
+        Some(path) => {
+            let mut store = RootCertStore::empty();
+            for certificate in CertificateDer::pem_file_iter(path)? {
+                store.add(certificate?)?;
+            }
+            builder.with_root_certificates(store)
+        }
+        None if verifies => builder.with_platform_verifier()?,
+        None => {
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(provider)))
+        }
+    };
+    Ok(builder.with_no_client_auth())
+}
+
+/// `prefer` and `require` encrypt, and do not ask who the server is.
+#[derive(Debug)]
+struct AnyCertificate(Arc<CryptoProvider>);
+
+type Checked = Result<HandshakeSignatureValid, rustls::Error>;
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Checked {
+        verify_tls12_signature(
+            message,
+            certificate,
+            signed,
+            &self.0.signature_verification_algorithms,
+        )
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Checked {
+        verify_tls13_signature(
+            message,
+            certificate,
+            signed,
+            &self.0.signature_verification_algorithms,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.signature_verification_algorithms.supported_schemes()
+    }
+}
