@@ -17,7 +17,7 @@ pub struct Arguments {
 pub fn run(Arguments { file, config }: Arguments) -> anyhow::Result<()> {
     let from_environment = std::env::var_os("HOOKWAL_CONFIG").map(PathBuf::from);
     let path = file.or(config).or(from_environment).unwrap_or_else(|| "hookwal.toml".into());
-    let catalog = Config::load(Some(&path), false)?.catalog;
+    let catalog = Config::load(Some(&path), false, crate::ingest::check_envelope)?.catalog;
     let (sources, destinations) = (catalog.sources().count(), catalog.destinations().count());
     println!("{} is valid. Sources: {sources}. Destinations: {destinations}.", path.display());
     Ok(())

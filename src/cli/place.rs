@@ -20,7 +20,7 @@ pub struct Place {
 impl Place {
     /// The configuration and the data directory.
     pub fn load(&self) -> anyhow::Result<(Config, PathBuf)> {
-        self.load_with(|file, demo| Ok(Config::load(file, demo)?))
+        self.load_with(|file, demo| Ok(Config::load(file, demo, crate::ingest::check_envelope)?))
     }
 
     /// `read` takes the file, if there is one, and whether this is the demo.

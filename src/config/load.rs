@@ -12,6 +12,7 @@ use super::destination::signer;
 use super::document::Document;
 use super::environment::Environment;
 use super::error::{ConfigError, Fault, Invalid, field, list};
+use super::schedule::EnvelopeCheck;
 use super::spec::{DestinationSpec, FileSpec};
 use super::value::network;
 use super::{AttemptLog, Catalog, ProxyUrl, Server, Storage};
@@ -34,7 +35,11 @@ pub struct Config {
 
 impl Config {
     /// Without a path, all is default. `demo` changes the defaults, which a file still overrides.
-    pub fn load(path: Option<&Path>, demo: bool) -> Result<Config, ConfigError> {
+    pub fn load(
+        path: Option<&Path>,
+        demo: bool,
+        check: EnvelopeCheck,
+    ) -> Result<Config, ConfigError> {
         let bytes = match path {
             Some(path) => std::fs::read(path).map_err(|error| ConfigError {
                 file: path.into(),
@@ -44,7 +49,7 @@ impl Config {
             None => Vec::new(),
         };
         let environment = |name: &str| std::env::var(name).ok();
-        Self::parse(&bytes, path.unwrap_or(Path::new("")), demo, &environment)
+        Self::parse(&bytes, path.unwrap_or(Path::new("")), demo, &environment, check)
     }
 
     pub fn parse(
@@ -52,6 +57,7 @@ impl Config {
         path: &Path,
         demo: bool,
         environment: Environment,
+        check: EnvelopeCheck,
     ) -> Result<Config, ConfigError> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let error = |Fault { offset, cause }| {
@@ -60,7 +66,7 @@ impl Config {
         };
         let document = Document::new(decode(bytes).map_err(error)?);
         let directory = path.parent().unwrap_or(path);
-        read(&document, directory, demo, environment).map_err(|fault| {
+        read(&document, directory, demo, environment, check).map_err(|fault| {
             // An unclosed bracket hides the tables after it, so it explains any other fault.
             let syntax = document.parts().filter_map(|part| part.syntax_fault());
             error(syntax.min_by_key(|fault| fault.offset).unwrap_or(fault))
@@ -83,6 +89,7 @@ fn read(
     directory: &Path,
     demo: bool,
     environment: Environment,
+    check: EnvelopeCheck,
 ) -> Result<Config, Fault> {
     let mut parts = document.parts();
     let main = parts.next().expect("a document has a main part");
@@ -95,7 +102,7 @@ fn read(
     }
     let schedules = schedules.into_iter().map(|(name, spec)| {
         let locate = |error: Invalid| main.locate(error.within(&name).within("schedules"));
-        Ok((name.as_str().into(), spec.compile(&name, &config.catalog).map_err(locate)?))
+        Ok((name.as_str().into(), spec.compile(&name, &config.catalog, check).map_err(locate)?))
     });
     config.catalog.schedules = Arc::new(schedules.collect::<Result<_, Fault>>()?);
     Ok(config)

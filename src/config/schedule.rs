@@ -10,7 +10,10 @@ use smol_str::SmolStr;
 
 use super::error::{Invalid, field};
 use super::{Catalog, value};
-use crate::ingest::check_envelope;
+
+/// Says what is wrong with a message's JSON. Envelopes are defined above this folder, so the caller
+/// brings it.
+pub type EnvelopeCheck = fn(&[u8], &Catalog) -> Result<(), String>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -36,7 +39,12 @@ impl std::fmt::Debug for Schedule {
 
 impl ScheduleSpec {
     /// The catalog must have its destinations.
-    pub(super) fn compile(self, name: &str, catalog: &Catalog) -> Result<Schedule, Invalid> {
+    pub(super) fn compile(
+        self,
+        name: &str,
+        catalog: &Catalog,
+        check: EnvelopeCheck,
+    ) -> Result<Schedule, Invalid> {
         let name = value::name(name).map_err(|cause| Invalid { path: Vec::new(), cause })?;
         let zone = field("timezone", self.timezone, |name| {
             let known = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
@@ -44,12 +52,14 @@ impl ScheduleSpec {
         })?;
         let timetable = Timetable::new(&self.cron, zone.unwrap_or(TimeZone::UTC))
             .map_err(|cause| Invalid::new("cron", cause))?;
-        check_message(&self.message, catalog).map_err(|cause| Invalid::new("message", cause))?;
+        message_json(&self.message)
+            .and_then(|json| check(json.as_bytes(), catalog))
+            .map_err(|cause| Invalid::new("message", cause))?;
         Ok(Schedule { name, timetable, message: self.message })
     }
 }
 
-fn check_message(message: &Map<String, Value>, catalog: &Catalog) -> Result<(), String> {
+fn message_json(message: &Map<String, Value>) -> Result<String, String> {
     if let Some(key) = ["idempotency_key", "at"].iter().find(|key| message.contains_key(**key)) {
         return Err(format!("each tick has its own `{key}`; remove it"));
     }
@@ -58,7 +68,7 @@ fn check_message(message: &Map<String, Value>, catalog: &Catalog) -> Result<(), 
     if json.contains("$__toml_private_datetime") {
         return Err("put dates and times in quotes".into());
     }
-    check_envelope(json.as_bytes(), catalog).map_err(|rejection| rejection.message)
+    Ok(json)
 }
 
 /// A cron pattern in a time zone.

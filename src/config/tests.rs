@@ -15,7 +15,7 @@ fn parse(text: impl AsRef<[u8]>, demo: bool) -> Result<Config, ConfigError> {
         "LIMIT" => Some("7".into()),
         _ => Some("whsec_hushhushhushhushhushhushhushhush".into()),
     };
-    Config::parse(text.as_ref(), Path::new("etc/h.toml"), demo, &environment)
+    Config::parse(text.as_ref(), Path::new("etc/h.toml"), demo, &environment, |_, _| Ok(()))
 }
 
 fn rules(keys: &str) -> Arc<Rules> {
@@ -25,12 +25,12 @@ fn rules(keys: &str) -> Arc<Rules> {
 
 #[test]
 fn no_file_gives_the_defaults_and_a_missing_file_is_named() {
-    let config = Config::load(None, false).unwrap();
+    let config = Config::load(None, false, |_, _| Ok(())).unwrap();
     assert_eq!(config.server.listen.to_string(), "127.0.0.1:3000");
     assert_eq!((config.server.max_body, config.storage.segment_size), (25 << 20, 128 << 20));
     assert_eq!(*config.catalog.defaults, Rules::default());
     assert!(config.egress_allow.is_empty());
-    let error = Config::load(Some(Path::new("absent.toml")), false).unwrap_err();
+    let error = Config::load(Some(Path::new("absent.toml")), false, |_, _| Ok(())).unwrap_err();
     assert!(error.to_string().starts_with("absent.toml: cannot read"));
 }
 

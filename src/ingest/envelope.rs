@@ -128,7 +128,11 @@ pub fn from_envelopes(
 }
 
 /// Finds what would be wrong with one envelope whenever it was sent. The address guard has no say.
-pub fn check_envelope(json: &[u8], catalog: &Catalog) -> Result<(), Rejection> {
+pub fn check_envelope(json: &[u8], catalog: &Catalog) -> Result<(), String> {
+    find_fault(json, catalog).map_err(|rejection| rejection.message)
+}
+
+fn find_fault(json: &[u8], catalog: &Catalog) -> Result<(), Rejection> {
     let envelope: Envelope<'_> = parse_json(json)?;
     let (kind, tenant) = (label("type", &envelope.kind)?, label("tenant", &envelope.tenant)?);
     label("key", &envelope.key)?;

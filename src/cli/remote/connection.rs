@@ -45,7 +45,9 @@ impl Connection {
 
 /// Reads only the keys that place a relay. The others may name secrets that this shell lacks.
 fn whereabouts(file: Option<&Path>, demo: bool) -> Result<Config> {
-    let Some(file) = file else { return Ok(Config::load(None, demo)?) };
+    let Some(file) = file else {
+        return Ok(Config::load(None, demo, crate::ingest::check_envelope)?);
+    };
     let name = file.display();
     let text = fs::read_to_string(file).with_context(|| format!("cannot read {name}"))?;
     // The parser's own error would quote the line, with any secret on it.
@@ -55,8 +57,14 @@ fn whereabouts(file: Option<&Path>, demo: bool) -> Result<Config> {
     for table in tables.iter_mut().filter_map(|(_, table)| table.as_table_mut()) {
         table.retain(|key, _| matches!(key, "listen" | "tls" | "data_dir"));
     }
-    Config::parse(tables.to_string().as_bytes(), file, demo, &|name| std::env::var(name).ok())
-        .map_err(|error| anyhow!("{name}: {}", error.cause))
+    Config::parse(
+        tables.to_string().as_bytes(),
+        file,
+        demo,
+        &|name| std::env::var(name).ok(),
+        crate::ingest::check_envelope,
+    )
+    .map_err(|error| anyhow!("{name}: {}", error.cause))
 }
 
 fn local_url(server: &Server) -> Result<Url> {

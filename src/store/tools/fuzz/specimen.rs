@@ -13,7 +13,7 @@ pub const MESSAGES: u64 = 24;
 pub const NOW: Time = Time::from_millis(1_800_000_000_000);
 
 pub fn settings() -> Settings {
-    let config = crate::config::Config::load(None, false).unwrap().storage;
+    let config = crate::config::Config::load(None, false, |_, _| Ok(())).unwrap().storage;
     Settings { segment_size: 4096, ..Settings::new(&config, 7) }
 }
 
