@@ -66,16 +66,15 @@ impl App {
         self.relay.get().ok_or_else(replaying)
     }
 
-    pub(super) async fn render_metrics(&self, relay: &Relay) -> Response {
-        relay.refresh_metrics().await;
+    pub(super) async fn render_metrics(relay: &Relay) -> Response {
         let format = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-        (format, self.metrics.render()).into_response()
+        (format, relay.metrics().await).into_response()
     }
 
     async fn answer_scraper(&self, method: &Method, path: &str) -> Result<Response, Rejection> {
         match (method, path) {
             (&Method::GET | &Method::HEAD, "/metrics") => {
-                Ok(self.render_metrics(self.relay()?).await)
+                Ok(Self::render_metrics(self.relay()?).await)
             }
             _ => Err(Code::NOT_FOUND.because("this listener serves only GET /metrics")),
         }

@@ -15,6 +15,7 @@ use utoipa::ToSchema;
 
 use super::App;
 use super::receipt::{self, Acceptance};
+use crate::config::API;
 use crate::ingest::{self, Code, Envelope, Enveloped, Intake, Rejection};
 use crate::relay::{Relay, Scope};
 use crate::store::{Receipt, Refusal};
@@ -38,7 +39,7 @@ enum OneOrMany<T> {
 pub async fn receive_webhook(
     app: &App,
     client: IpAddr,
-    request: Parts,
+    mut request: Parts,
     body: Incoming,
 ) -> Result<Response, Rejection> {
     let relay = app.relay()?;
@@ -53,6 +54,7 @@ pub async fn receive_webhook(
     if let Some(handshake) = ingest::screen(&source, &request, None, public_url.as_deref())? {
         return Ok(handshake.map(Body::from));
     }
+    let span = relay.tracer().accept(&mut request.headers);
     let (body, room) = app.bodies.read(body).await?;
     let sender = source.clone();
     let prepared = prepare(relay, None, request, body, move |intake, request, body| {
@@ -67,6 +69,8 @@ pub async fn receive_webhook(
     };
     app.throttle.admit_verified(&source.name, source.rate, client)?;
     let receipts = relay.accept(smallvec![draft], Some(room)).await?;
+    relay.hear(&source);
+    span.stored(&source.name, Some(receipts[0].message), 1);
     let mut response = source.verifier.answer().map(Body::from);
     let id = HeaderValue::from_bytes(receipts[0].message.text().as_bytes());
     response.headers_mut().insert(MESSAGE_ID, id.expect("an id is ASCII"));
@@ -79,12 +83,13 @@ pub async fn receive_webhook(
     responses((status = 202, description = "Stored", body = OneOrMany<Acceptance>)))]
 pub async fn send_message(
     app: &App,
-    request: Parts,
+    mut request: Parts,
     body: Incoming,
 ) -> Result<Response, Rejection> {
     let caller = app.access.authorize(&request.headers, Scope::Send, app.relay())?;
     require_post(&request)?;
     let relay = app.relay()?;
+    let span = relay.tracer().accept(&mut request.headers);
     let (body, room) = app.bodies.read(body).await?;
     let enveloped =
         prepare(relay, caller.tenant.clone(), request, body, |intake, request, body| {
@@ -96,6 +101,7 @@ pub async fn send_message(
         Refusal::KeyReused(index) if is_array => Rejection::from(refusal).at(index),
         _ => refusal.into(),
     })?;
+    span.stored(API, receipts.first().map(|first| first.message), receipts.len());
     let mut json = Vec::with_capacity(160 * receipts.len());
     let write =
         |json: &mut Vec<u8>, made: &Receipt| receipt::write(json, relay, made.message, made);

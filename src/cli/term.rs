@@ -76,6 +76,7 @@ impl Node {
         let running = async {
             let relay = Arc::new(Relay::boot(setup).await?);
             spawn_vital("running schedules", relay.clone().run_schedules());
+            relay.start_alerts();
             app.relay.get_or_init(|| relay);
             booted.cancel();
             tenure.iter().for_each(|_| tracing::info!("leading"));

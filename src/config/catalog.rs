@@ -19,6 +19,7 @@ pub struct Catalog {
     pub defaults: Arc<Rules>,
     pub relay_signer: Signer,
     pub schedules: Arc<BTreeMap<SmolStr, Schedule>>,
+    pub alerts: super::alerts::Thresholds,
     sources: HashMap<SmolStr, Arc<Source>>,
     by_name: BTreeMap<SmolStr, Arc<Destination>>,
     by_id: HashMap<DestinationId, Arc<Destination>>,

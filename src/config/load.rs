@@ -116,6 +116,7 @@ fn compile(spec: FileSpec, directory: &Path, demo: bool) -> Result<Config, Inval
         signer(spec.relay.secrets).map_err(within("relay"))?.unwrap_or_default(),
     );
     catalog.directory = directory.into();
+    catalog.alerts = spec.alerts.compile().map_err(within("alerts"))?;
     catalog.has_public_url = spec.server.public_url.is_some();
     for (name, spec) in spec.sources {
         let locate = |error: Invalid| error.within(&name).within("sources");

@@ -3,6 +3,7 @@
 //! `document` reads TOML into the plain structs of `spec`. The other modules compile those and
 //! report an `Invalid` key, knowing nothing of files or lines.
 
+mod alerts;
 mod catalog;
 mod definition;
 mod destination;
@@ -33,5 +34,5 @@ pub use load::Config;
 pub use reaching::{ClientTls, OAuth2, ProxyUrl};
 pub use schedule::Schedule;
 pub use settings::{AttemptLog, Server, Storage, TlsFiles};
-pub use source::Source;
+pub use source::{ALERTS, API, Source};
 pub use value::{name as parse_name, parse_duration, parse_listen, parse_rate, parse_url};

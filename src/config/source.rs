@@ -1,5 +1,7 @@
 //! A named inbound URL.
 
+use std::time::Duration;
+
 use smol_str::SmolStr;
 
 use super::Labels;
@@ -11,12 +13,15 @@ use crate::signature::Verifier;
 
 /// The source of what `POST /relay` takes.
 pub const API: &str = "api";
-pub const BUILT_IN: [&str; 2] = [API, "hookwal"];
+pub const ALERTS: &str = "hookwal";
+pub const BUILT_IN: [&str; 2] = [API, ALERTS];
 
 #[derive(Debug)]
 pub struct Source {
     pub name: SmolStr,
     pub rate: Option<Rate>,
+    /// A longer silence raises an alert.
+    pub expect_every: Option<Duration>,
     pub origin: super::Origin,
     /// What `verify` says.
     pub scheme: SmolStr,
@@ -39,6 +44,15 @@ impl SourceSpec {
         let labels = Labels::compile(&self, verifier.presets())?;
         let scheme = self.verify.as_deref().unwrap_or("").trim().to_ascii_lowercase().into();
         let rate = field("rate", self.rate, value::parse_rate)?;
-        Ok(Source { name, origin: Default::default(), scheme, rate, verifier, labels })
+        let expect_every = field("expect_every", self.expect_every, value::period)?;
+        Ok(Source {
+            name,
+            origin: Default::default(),
+            scheme,
+            rate,
+            expect_every,
+            verifier,
+            labels,
+        })
     }
 }

@@ -19,6 +19,7 @@ pub struct FileSpec {
     pub storage: StorageSpec,
     pub egress: EgressSpec,
     pub log: LogSpec,
+    pub alerts: super::alerts::AlertsSpec,
     pub defaults: RulesSpec,
     pub relay: RelaySpec,
     pub sources: BTreeMap<String, SourceSpec>,
@@ -85,6 +86,7 @@ pub struct RelaySpec {
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct SourceSpec {
     pub rate: Option<Scalar>,
+    pub expect_every: Option<Scalar>,
     pub verify: Option<String>,
     pub tolerance: Option<Scalar>,
     pub endpoint_id: Option<String>,

@@ -139,7 +139,7 @@ impl Message<Command> for Courier {
         match command {
             Command::Admit(entries, tenant) => {
                 self.idle_since = None;
-                let watched = self.context.events.is_watched();
+                let watched = self.context.events.is_watched(&tenant);
                 for entry in entries {
                     self.lane.admit(entry, tenant.clone());
                     if watched {
@@ -209,7 +209,7 @@ impl Courier {
             self.dismiss_workers();
             return self.lane.deadline(&route.rules, !self.workers.is_empty(), now);
         }
-        let watched = self.context.events.is_watched();
+        let watched = self.context.events.is_watched(&self.lane.posture.tenant);
         while let Some(lease) = self.lane.lease(&route.rules, now) {
             if watched {
                 self.reporter.entered(&self.context, &lease.entry, Status::Delivering);
@@ -285,7 +285,7 @@ impl Courier {
         if self.lane.decided.is_empty() {
             return;
         }
-        if self.context.events.is_watched() {
+        if self.context.events.is_watched(&self.lane.posture.tenant) {
             for (at, transition) in &self.lane.decided {
                 self.reporter.changed(&self.context, &self.lane, *at, transition);
             }

@@ -56,7 +56,8 @@ pub async fn attempt(route: Arc<Route>, lease: Lease) -> (Lease, Ending) {
         };
     let Some(target) = route.target.get() else { return (lease, Ending::Damaged) };
     let proven = lease.standing == Standing::Answering;
-    let request = Request { headers, body, timeout: route.rules.timeout, proven };
+    let mut request = Request { headers, body, timeout: route.rules.timeout, proven };
+    let span = route.context.tracer.attempt(&mut request.headers);
     let mut reply = route.egress.post(target, request).await;
     if let Some(success) = &route.success {
         shaping::judge(
@@ -65,6 +66,9 @@ pub async fn attempt(route: Arc<Route>, lease: Lease) -> (Lease, Ending) {
             &mut reply,
         );
     }
+    let delivery = DeliveryId { message: lease.entry.message, destination: route.destination };
+    let name = || route.context.name_of(route.destination);
+    span.answered(delivery, name, lease.attempt(), reply.cause);
     (lease, Ending::Sent(Sent { rules: route.rules.clone(), reply, message, correlation_id }))
 }
 

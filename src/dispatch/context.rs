@@ -11,7 +11,7 @@ use super::body_room::BodyRoom;
 use crate::config::Catalog;
 use crate::egress::Egress;
 use crate::model::DestinationId;
-use crate::observe::{AttemptLogger, Events, Metrics};
+use crate::observe::{AttemptLogger, Events, Metrics, Tracer};
 use crate::policy::Rules;
 use crate::store::{Blobs, Clock, Journal, Space, State};
 
@@ -30,6 +30,7 @@ pub struct Context {
     pub egress: RwLock<Arc<Egress>>,
     pub metrics: Arc<Metrics>,
     pub events: Events,
+    pub tracer: Tracer,
     pub attempt_log: AttemptLogger,
     pub body_room: BodyRoom,
     /// How many attempts are out.

@@ -87,7 +87,8 @@ impl Courier {
             if leases.is_empty() && !reply.is_closed() {
                 break;
             }
-            for lease in leases.iter().filter(|_| self.context.events.is_watched()) {
+            let watched = self.context.events.is_watched(&self.lane.posture.tenant);
+            for lease in leases.iter().filter(|_| watched) {
                 self.reporter.entered(&self.context, &lease.entry, Status::Delivering);
             }
             // If the worker has gone this instant, its leases run out.

@@ -1,5 +1,7 @@
 //! Tells metrics, the attempt log and the event feed what one actor does.
 
+use std::sync::Arc;
+
 use smol_str::SmolStr;
 
 use super::Context;
@@ -13,15 +15,14 @@ use crate::policy::{Entry, Lane, Lease};
 pub struct Reporter {
     destination: DestinationId,
     name: SmolStr,
-    counters: AttemptCounters,
+    counters: Arc<AttemptCounters>,
     updates: Vec<Update>,
 }
 
 impl Reporter {
     pub fn new(context: &Context, destination: DestinationId) -> Self {
         let name = context.name_of(destination);
-        let metrics = &context.metrics;
-        let counters = metrics.attempts(&metrics.destination_label(destination, &name));
+        let counters = context.metrics.destinations.counters(destination);
         Self { destination, name, counters, updates: Vec::new() }
     }
 
@@ -38,7 +39,7 @@ impl Reporter {
         now: Time,
     ) {
         let Sent { reply, message, correlation_id, .. } = sent;
-        self.counters.count(outcome);
+        self.counters.count(outcome, reply.cause);
         if outcome == Outcome::Delivered {
             context.metrics.delivery_seconds.record(now - lease.entry.since);
         }

@@ -8,6 +8,7 @@ use super::{Code, Rejection};
 use crate::config::Catalog;
 use crate::egress::Egress;
 use crate::model::{Accepted, Fingerprint, Time};
+use crate::observe::began_here;
 use crate::store::{Clock, Draft, Head, Payload};
 
 /// The longest type, tenant, key, idempotency key or correlation id, in bytes.
@@ -98,5 +99,7 @@ pub(super) mod names {
 /// The sender's trace id, else its request id.
 pub(super) fn correlation_id(headers: &HeaderMap) -> Option<&str> {
     let trace = label(headers, &names::TRACEPARENT).and_then(|parent| parent.split('-').nth(1));
-    trace.filter(|id| id.len() == 32).or_else(|| label(headers, &names::REQUEST_ID))
+    trace
+        .filter(|id| id.len() == 32 && !began_here(headers))
+        .or_else(|| label(headers, &names::REQUEST_ID))
 }

@@ -1,5 +1,6 @@
 //! From a request to the drafts that the journal stores.
 
+mod alert;
 mod envelope;
 mod inbound;
 mod json;
@@ -9,6 +10,7 @@ mod rejection;
 mod routing;
 mod screen;
 
+pub use alert::from_alert;
 pub use envelope::{Envelope, Enveloped, check_envelope, from_envelopes};
 pub use inbound::from_source;
 pub use json::parse_json;

@@ -1,19 +1,13 @@
 //! Prometheus metrics. The hot path holds handles, and every label comes from a bounded set.
 
-use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use metrics::{Counter, Gauge, Histogram, Key, Label, Level, Metadata, Recorder};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder};
-use parking_lot::Mutex;
-use smol_str::SmolStr;
 
-use crate::model::{DestinationId, Outcome};
+use super::destination_series::DestinationSeries;
 
-/// Destinations past this many share the label `(other)`.
-const MAX_DESTINATION_LABELS: usize = 200;
-/// The two shared labels cannot be names, which hold no brackets.
-const URLS: SmolStr = SmolStr::new_static("(url)");
-const OTHERS: SmolStr = SmolStr::new_static("(other)");
 const SECONDS: &[f64] = &[
     0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0,
     3600.0,
@@ -22,20 +16,45 @@ const RECORDS: &[f64] = &[1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0];
 const METADATA: Metadata<'static> = Metadata::new("hookwal", Level::INFO, None);
 
 pub struct Metrics {
-    recorder: PrometheusRecorder,
-    labelled: Mutex<BTreeSet<SmolStr>>,
-    pub answer_seconds: Histogram,
-    pub delivery_seconds: Histogram,
+    lasting: Sheet,
+    pub destinations: DestinationSeries,
+    pub answer_seconds: Timer,
+    pub delivery_seconds: Timer,
     pub sync_seconds: Histogram,
     pub batch_records: Histogram,
 }
 
-/// One destination's attempts, by outcome.
-pub struct AttemptCounters([Counter; 3]);
+/// A set of series. None can be taken off it, so those that come and go get a new one each scrape.
+pub struct Sheet(PrometheusRecorder);
 
-impl AttemptCounters {
-    pub fn count(&self, outcome: Outcome) {
-        self.0[outcome as usize].increment(1);
+/// A histogram whose count and sum can be read back.
+pub struct Timer {
+    histogram: Histogram,
+    count: AtomicU64,
+    micros: AtomicU64,
+}
+
+/// Since the process started.
+#[derive(serde::Serialize, utoipa::ToSchema)]
+pub struct Timing {
+    pub count: u64,
+    /// In seconds.
+    pub sum: f64,
+}
+
+impl Timer {
+    fn new(histogram: Histogram) -> Self {
+        Self { histogram, count: AtomicU64::new(0), micros: AtomicU64::new(0) }
+    }
+
+    pub fn record(&self, time: Duration) {
+        self.histogram.record(time);
+        self.count.fetch_add(1, Relaxed);
+        self.micros.fetch_add(time.as_micros() as u64, Relaxed);
+    }
+
+    pub fn read(&self) -> Timing {
+        Timing { count: self.count.load(Relaxed), sum: self.micros.load(Relaxed) as f64 / 1e6 }
     }
 }
 
@@ -46,67 +65,57 @@ fn key(name: &'static str, labels: Labels<'_>) -> Key {
     Key::from_parts(name, labels.collect::<Vec<_>>())
 }
 
+impl Default for Sheet {
+    fn default() -> Self {
+        let builder = PrometheusBuilder::new().set_buckets(SECONDS).and_then(|all| {
+            all.set_buckets_for_metric(Matcher::Suffix("_records".into()), RECORDS)
+        });
+        Self(builder.expect("the buckets are not empty").build_recorder())
+    }
+}
+
+impl Sheet {
+    pub fn counter(&self, name: &'static str, help: &'static str, labels: Labels<'_>) -> Counter {
+        self.0.describe_counter(name.into(), None, help.into());
+        self.0.register_counter(&key(name, labels), &METADATA)
+    }
+
+    pub fn gauge(&self, name: &'static str, help: &'static str, labels: Labels<'_>) -> Gauge {
+        self.0.describe_gauge(name.into(), None, help.into());
+        self.0.register_gauge(&key(name, labels), &METADATA)
+    }
+
+    fn histogram(&self, name: &'static str, help: &'static str) -> Histogram {
+        self.0.describe_histogram(name.into(), None, help.into());
+        self.0.register_histogram(&key(name, &[]), &METADATA)
+    }
+}
+
 impl Default for Metrics {
     fn default() -> Self {
-        let recorder = PrometheusBuilder::new()
-            .set_buckets(SECONDS)
-            .and_then(|all| all.set_buckets_for_metric(Matcher::Suffix("_records".into()), RECORDS))
-            .expect("the buckets are not empty")
-            .build_recorder();
-        let histogram = |name: &'static str, help: &'static str| {
-            recorder.describe_histogram(name.into(), None, help.into());
-            recorder.register_histogram(&key(name, &[]), &METADATA)
-        };
+        let lasting = Sheet::default();
         Self {
-            answer_seconds: histogram(
+            answer_seconds: Timer::new(lasting.histogram(
                 "hookwal_answer_seconds",
                 "Time from a request's headers to the answer that its message is stored.",
-            ),
-            delivery_seconds: histogram(
+            )),
+            delivery_seconds: Timer::new(lasting.histogram(
                 "hookwal_delivery_seconds",
                 "Time from when a delivery first could be sent until the receiver took it.",
-            ),
-            sync_seconds: histogram("hookwal_sync_seconds", "Time to write and sync one batch."),
-            batch_records: histogram("hookwal_batch_records", "Records in one batch of the log."),
-            labelled: Mutex::default(),
-            recorder,
+            )),
+            sync_seconds: lasting
+                .histogram("hookwal_sync_seconds", "Time to write and sync one batch."),
+            batch_records: lasting
+                .histogram("hookwal_batch_records", "Records in one batch of the log."),
+            destinations: DestinationSeries::default(),
+            lasting,
         }
     }
 }
 
 impl Metrics {
     pub fn counter(&self, name: &'static str, help: &'static str, labels: Labels<'_>) -> Counter {
-        self.recorder.describe_counter(name.into(), None, help.into());
-        self.recorder.register_counter(&key(name, labels), &METADATA)
-    }
-
-    pub fn gauge(&self, name: &'static str, help: &'static str, labels: Labels<'_>) -> Gauge {
-        self.recorder.describe_gauge(name.into(), None, help.into());
-        self.recorder.register_gauge(&key(name, labels), &METADATA)
-    }
-
-    pub fn destination_label(&self, id: DestinationId, name: &SmolStr) -> SmolStr {
-        if id.is_url() {
-            return URLS;
-        }
-        let mut labelled = self.labelled.lock();
-        if labelled.len() < MAX_DESTINATION_LABELS {
-            labelled.insert(name.clone());
-        }
-        if labelled.contains(name) { name.clone() } else { OTHERS }
-    }
-
-    pub fn destination_labels(&self) -> Vec<SmolStr> {
-        let labelled = self.labelled.lock();
-        let others = (labelled.len() == MAX_DESTINATION_LABELS).then_some(OTHERS);
-        labelled.iter().cloned().chain([URLS]).chain(others).collect()
-    }
-
-    pub fn attempts(&self, destination_label: &str) -> AttemptCounters {
-        AttemptCounters(Outcome::ALL.map(|outcome| {
-            let labels = [("destination", destination_label), ("outcome", outcome.name())];
-            self.counter("hookwal_attempts_total", "Attempts, by outcome.", &labels)
-        }))
+        self.lasting.counter(name, help, labels)
     }
 
     pub fn refusals(&self, cause: &'static str) -> Counter {
@@ -116,10 +125,12 @@ impl Metrics {
 
     /// Folds samples into their buckets. Without it they pile up between scrapes.
     pub fn upkeep(&self) {
-        self.recorder.handle().run_upkeep();
+        self.lasting.0.handle().run_upkeep();
     }
 
-    pub fn render(&self) -> String {
-        self.recorder.handle().render()
+    /// All series, with those that were read for this scrape.
+    pub fn render(&self, read: Sheet) -> String {
+        self.destinations.write(&read);
+        read.0.handle().render() + &self.lasting.0.handle().render()
     }
 }

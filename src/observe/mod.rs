@@ -1,11 +1,15 @@
-//! What the relay tells the outside: metrics, the attempt log and the event feed.
+//! What the relay tells the outside: metrics, traces, the attempt log and the event feed.
 
 mod attempt_log;
+mod destination_series;
 mod events;
 mod metrics;
+mod traces;
 mod vital;
 
 pub use attempt_log::{AttemptLine, AttemptLogger};
+pub use destination_series::{AttemptCounters, Load};
 pub use events::{Events, Update};
-pub use metrics::{AttemptCounters, Metrics};
+pub use metrics::{Metrics, Sheet, Timing};
+pub use traces::{Tracer, began_here};
 pub use vital::spawn_vital;

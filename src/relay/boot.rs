@@ -7,11 +7,12 @@ use aws_lc_rs::hmac;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
 
+use super::collector::Collector;
 use super::{Relay, job_runner, pump, upkeep};
 use crate::config::Config;
 use crate::dispatch::{Context, Registry};
 use crate::egress::Egress;
-use crate::observe::{AttemptLogger, Metrics, spawn_vital};
+use crate::observe::{AttemptLogger, Metrics, Tracer, spawn_vital};
 use crate::signature::SigningKey;
 use crate::store::{self, Clock, Journal, Recovered};
 
@@ -50,9 +51,6 @@ impl Relay {
             journal.set(key.clone(), Some(value.clone()));
             Arc::make_mut(&mut state.settings).insert(key, value);
         }
-        for destination in config.catalog.destinations() {
-            metrics.attempts(&metrics.destination_label(destination.id, &destination.name));
-        }
         let callers = RwLock::new(super::tokens::load(&state));
         let key = hmac::Key::new(hmac::HMAC_SHA256, state.settings[STORE_KEY].as_bytes());
 
@@ -62,6 +60,7 @@ impl Relay {
             catalog: RwLock::new(Arc::new(config.catalog)),
             state: RwLock::new(state),
             egress: RwLock::new(Egress::new(config.egress_allow, config.egress_proxy, sockets)),
+            tracer: Tracer::from_environment(Collector::new),
             attempt_log: AttemptLogger::start(config.attempt_log, dropped)?,
             events: Default::default(),
             body_room: Default::default(),
@@ -86,6 +85,7 @@ impl Relay {
             sockets,
             jobs_changed: Arc::default(),
             last_audit: Mutex::new(last_audit),
+            heard: Mutex::default(),
             watchdog: Arc::default(),
             tasks: Mutex::default(),
             context,
@@ -121,6 +121,6 @@ impl Relay {
         let _ = tokio::time::timeout(GRACE, clean_up).await;
         self.context.journal.close();
         let _ = pump.await;
-        self.context.attempt_log.flush().await;
+        tokio::join!(self.context.attempt_log.flush(), self.context.tracer.close());
     }
 }

@@ -1,8 +1,10 @@
 //! `Relay`: the one handle through which the API reaches everything else.
 
+mod alerts;
 mod audit;
 mod boot;
 mod catalog;
+mod collector;
 mod definitions;
 mod deliveries;
 mod desk;
@@ -17,6 +19,7 @@ mod reasons;
 mod schedules;
 mod sources;
 mod tokens;
+mod troubles;
 mod upkeep;
 pub mod views;
 mod watchdog;
@@ -40,7 +43,7 @@ use crate::config::Catalog;
 use crate::dispatch::{Context, Registry};
 use crate::ingest::{Intake, Rejection, from_envelopes};
 use crate::model::{DestinationId, Time};
-use crate::observe::Events;
+use crate::observe::{Events, Tracer};
 use crate::policy::Lane;
 use crate::store::{self, Draft, Operator, Receipt, Receipts, Refusal};
 
@@ -57,6 +60,8 @@ pub struct Relay {
     sockets: usize,
     jobs_changed: Arc<Notify>,
     last_audit: parking_lot::Mutex<u64>,
+    /// When each source with `expect_every` last took a message.
+    heard: parking_lot::Mutex<foldhash::HashMap<SmolStr, Time>>,
     watchdog: Arc<watchdog::Watchdog>,
     /// The clean-up and the pump, which end in that order.
     tasks: parking_lot::Mutex<Option<[tokio::task::JoinHandle<()>; 2]>>,
@@ -97,6 +102,10 @@ impl Relay {
 
     pub fn events(&self) -> &Events {
         &self.context.events
+    }
+
+    pub fn tracer(&self) -> &Tracer {
+        &self.context.tracer
     }
 
     fn desk(&self) -> desk::Live {

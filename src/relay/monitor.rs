@@ -1,6 +1,6 @@
 //! The relay's counts and health, for `/stats`, `/ready` and `/metrics`.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -9,7 +9,8 @@ use tokio::time::timeout;
 
 use super::Relay;
 use crate::ingest::{Code, Rejection};
-use crate::model::{DestinationId, Status};
+use crate::model::Status;
+use crate::observe::{Load, Sheet, Timing};
 use crate::store::Refusal;
 
 /// Monitoring matters most when the relay is stuck, so it waits for the relay only this long.
@@ -27,16 +28,27 @@ pub struct Stats {
     /// Not counted by tenant.
     pub duplicates: Option<u64>,
     pub unrouted: u64,
+    /// This and `storage` are not given to a tenant.
+    pub latency: Option<Latency>,
+    pub storage: Option<Storage>,
 }
 
-/// The gauges under one destination label.
-#[derive(Default)]
-struct Load {
-    pending: usize,
-    dead: usize,
-    oldest: Duration,
-    open: u32,
-    paused: u32,
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Latency {
+    /// From a request's headers to the answer that its message is stored.
+    pub answer: Timing,
+    /// From when a delivery first could be sent until the receiver took it.
+    pub delivery: Timing,
+}
+
+/// In bytes.
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Storage {
+    pub used: u64,
+    /// On the store's disk. Not known with PostgreSQL.
+    pub free: Option<u64>,
+    /// `storage.max_size`, if that is set.
+    pub max: Option<u64>,
 }
 
 impl Relay {
@@ -55,7 +67,17 @@ impl Relay {
             accepted: totals.accepted,
             duplicates: Some(totals.duplicates),
             unrouted: totals.unrouted,
+            latency: Some(Latency {
+                answer: self.context.metrics.answer_seconds.read(),
+                delivery: self.context.metrics.delivery_seconds.read(),
+            }),
+            storage: Some(self.storage()),
         }
+    }
+
+    fn storage(&self) -> Storage {
+        let space = &self.context.space;
+        Storage { used: space.used(), free: space.free(), max: space.max_size }
     }
 
     /// One tenant's counts. What has ended is counted only for as long as it is retained.
@@ -77,6 +99,8 @@ impl Relay {
             accepted: counts.messages,
             duplicates: None,
             unrouted: counts.unrouted,
+            latency: None,
+            storage: None,
         })
     }
 
@@ -92,10 +116,12 @@ impl Relay {
         self.watchdog.stall().map_or(Ok(()), stalled)
     }
 
-    /// Brings the metrics that are read rather than counted up to date.
-    pub async fn refresh_metrics(&self) {
+    /// In Prometheus's text format.
+    pub async fn metrics(&self) -> String {
+        // A stuck relay shows the figures of the last scrape for its destinations.
+        let _ = timeout(PATIENCE, self.refresh_destination_series()).await;
         let (stats, context) = (self.stats().await, &self.context);
-        let metrics = &context.metrics;
+        let (sheet, storage) = (Sheet::default(), self.storage());
         let index_lag =
             context.state.read().mark.sequence.saturating_sub(self.operator.history.sequence());
         for (name, help, value) in [
@@ -110,7 +136,7 @@ impl Relay {
             ("hookwal_failed_total", "Deliveries that became dead letters.", stats.failed),
             ("hookwal_cancelled_total", "Deliveries cancelled or discarded.", stats.cancelled),
         ] {
-            metrics.counter(name, help, &[]).absolute(value);
+            sheet.counter(name, help, &[]).absolute(value);
         }
         for (name, help, value) in [
             ("hookwal_pending", "Deliveries waiting to be sent.", stats.pending),
@@ -121,11 +147,11 @@ impl Relay {
                 "Batches of the log that the history index has yet to read.",
                 index_lag,
             ),
-            ("hookwal_storage_bytes", "What the store takes on disk.", context.space.used()),
+            ("hookwal_storage_bytes", "What the store takes on disk.", storage.used),
             (
-                "hookwal_disk_free_bytes",
-                "What is free on the store's disk.",
-                context.space.free().unwrap_or(0),
+                "hookwal_storage_max_bytes",
+                "The limit on the store, or 0.",
+                storage.max.unwrap_or(0),
             ),
             (
                 "hookwal_stalled",
@@ -138,26 +164,16 @@ impl Relay {
                 context.journal.is_full().into(),
             ),
         ] {
-            metrics.gauge(name, help, &[]).set(value as f64);
+            sheet.gauge(name, help, &[]).set(value as f64);
         }
-        for (label, load) in timeout(PATIENCE, self.loads()).await.unwrap_or_default() {
-            for (name, help, value) in [
-                ("hookwal_destination_pending", "Deliveries not yet ended.", load.pending as f64),
-                ("hookwal_destination_dead_letters", "Dead letters.", load.dead as f64),
-                (
-                    "hookwal_destination_oldest_pending_seconds",
-                    "How long the oldest waiting delivery has been sendable.",
-                    load.oldest.as_secs_f64(),
-                ),
-                ("hookwal_destination_circuit_open", "Circuits not closed.", load.open.into()),
-                ("hookwal_destination_paused", "Paused destinations.", load.paused.into()),
-            ] {
-                metrics.gauge(name, help, &[("destination", &label)]).set(value);
-            }
+        if let Some(free) = storage.free {
+            let help = "What is free on the store's disk.";
+            sheet.gauge("hookwal_disk_free_bytes", help, &[]).set(free as f64);
         }
+        context.metrics.render(sheet)
     }
 
-    async fn loads(&self) -> BTreeMap<SmolStr, Load> {
+    async fn refresh_destination_series(&self) {
         let now = self.context.clock.now();
         let lanes = self.registry.survey(move |id, lane| {
             let load = Load {
@@ -169,22 +185,17 @@ impl Relay {
             };
             (id, load)
         });
-        let metrics = &self.context.metrics;
-        let label = |id: DestinationId| metrics.destination_label(id, &self.name_of(id));
-        // A label whose lanes are gone must go back to zero.
-        let mut loads: BTreeMap<_, _> = metrics
-            .destination_labels()
-            .into_iter()
-            .map(|label| (label, Load::default()))
-            .collect();
-        for (id, load) in lanes.await {
-            let sum = loads.entry(label(id)).or_default();
-            sum.pending += load.pending;
-            sum.dead += load.dead;
-            sum.oldest = sum.oldest.max(load.oldest);
-            sum.open += load.open;
-            sum.paused += load.paused;
-        }
-        loads
+        let (loads, catalog) = (lanes.await, self.catalog());
+        let is_defined = |id| catalog.destination(id).is_some();
+        let holding = loads.iter().filter(|(_, load)| load.pending + load.dead > 0);
+        let parked: BTreeSet<_> =
+            holding.map(|&(id, _)| id).filter(|&id| !id.is_url() && !is_defined(id)).collect();
+        let present = catalog.destinations().map(|to| to.id).chain(parked.iter().copied());
+        let series = &self.context.metrics.destinations;
+        series.relabel(
+            |id| is_defined(id) || parked.contains(&id),
+            present.map(|id| (id, self.name_of(id))),
+        );
+        series.set_loads(loads);
     }
 }

@@ -11,7 +11,7 @@ const LEAST_DISK_RESERVE: u64 = 1 << 20;
 
 pub struct Space {
     log: wal::Log,
-    max_size: Option<u64>,
+    pub max_size: Option<u64>,
     pub(super) segment_size: u64,
     keys: Keys,
     /// The bytes of the checkpoints.
@@ -59,11 +59,19 @@ impl Space {
         under_limit.unwrap_or(i64::MAX).min(on_disk.unwrap_or(i64::MAX))
     }
 
+    fn headroom(&self) -> u64 {
+        (2 * self.segment_size).min(self.log.size() / 3)
+    }
+
+    /// Whether half the room that clean-up tries to keep is gone.
+    pub fn is_tight(&self) -> bool {
+        self.room() < self.headroom() as i64 / 2
+    }
+
     /// The bytes that clean-up should free now, even of history that is within retention. It
     /// starts early, so that new messages seldom meet the limit.
     pub(super) fn shortfall(&self) -> u64 {
-        let headroom = (2 * self.segment_size).min(self.log.size() / 3);
-        let wanted = headroom.max(self.wanted.load(Relaxed)).max(1) as i64;
+        let wanted = self.headroom().max(self.wanted.load(Relaxed)).max(1) as i64;
         wanted.saturating_sub(self.room()).max(0) as u64
     }
 }

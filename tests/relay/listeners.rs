@@ -20,10 +20,6 @@ fn said_after(process: &Process, words: &str) -> String {
     })
 }
 
-fn address_after(process: &Process, words: &str) -> SocketAddr {
-    said_after(process, words).parse().unwrap()
-}
-
 fn write_pair(launch: &Launch) -> CertificateDer<'static> {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     std::fs::write(launch.path("cert.pem"), made.cert.pem()).unwrap();
@@ -65,8 +61,8 @@ fn the_certificate_follows_its_files_and_a_bad_pair_keeps_the_old() {
     let launch = Launch::new(&format!("{OPEN_SOURCE}{TLS}ingest_listen = '127.0.0.1:0'"));
     let first = write_pair(&launch);
     let process = launch.spawn();
-    let main = address_after(&process, "listening on https://");
-    let ingest = address_after(&process, "taking webhooks at https://");
+    let main = address_after(&process.stderr, "listening on https://");
+    let ingest = address_after(&process.stderr, "taking webhooks at https://");
     wait_until("it serves", || post_tls(main, &first) == Some(200));
     let second = write_pair(&launch);
     wait_until("it has the new pair", || post_tls(ingest, &second) == Some(200));
@@ -113,8 +109,8 @@ fn pings_keep_no_http2_connection_open_before_or_after_a_request() {
 fn the_side_listeners_serve_only_their_own_routes() {
     let server = "[server]\ningest_listen = '127.0.0.1:0'\nmetrics_listen = '127.0.0.1:0'";
     let relay = Relay::start(&format!("{OPEN_SOURCE}{server}"));
-    let ingest = address_after(&relay.process, "taking webhooks at http://");
-    let metrics = address_after(&relay.process, "serving metrics at http://");
+    let ingest = address_after(&relay.process.stderr, "taking webhooks at http://");
+    let metrics = address_after(&relay.process.stderr, "serving metrics at http://");
     for (method, path, statuses) in [
         ("POST", "/in/open", [200, 404]),
         ("GET", "/health", [200, 404]),
@@ -133,7 +129,7 @@ fn a_flood_on_the_ingest_listener_leaves_room_on_the_main_one() {
     let server =
         "[server]\ningest_listen = '127.0.0.1:0'\nmax_connections = 8\nbody_timeout = '1h'";
     let relay = Relay::start(&format!("{OPEN_SOURCE}{server}"));
-    let ingest = address_after(&relay.process, "taking webhooks at http://");
+    let ingest = address_after(&relay.process.stderr, "taking webhooks at http://");
     let unfinished = Request::new(ingest, "POST", "/in/open").header("content-length", "9").bytes();
     let flood: Vec<_> = (0..32).map(|_| TcpStream::connect(ingest).unwrap()).collect();
     for mut socket in &flood {

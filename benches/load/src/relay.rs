@@ -9,6 +9,8 @@ use anyhow::{Result, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::time::sleep;
 
 use crate::client::Client;
@@ -84,6 +86,19 @@ impl Relay {
 
     pub async fn client(&self) -> Result<Client> {
         Client::open(self.address, &self.token).await
+    }
+
+    /// Asks for an answer that does not end, and reads no more of it than its status.
+    pub async fn stream(&self, path: &str) -> Result<TcpStream> {
+        let Self { address, token, .. } = self;
+        let (mut stream, mut status) = (TcpStream::connect(address).await?, [0; 12]);
+        let request = format!(
+            "GET {path} HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {token}\r\n\r\n"
+        );
+        stream.write_all(request.as_bytes()).await?;
+        stream.read_exact(&mut status).await?;
+        ensure!(status.ends_with(b"200"), "GET {path} was refused");
+        Ok(stream)
     }
 
     /// Returns once history has all that was answered, since a list has to wait for that.

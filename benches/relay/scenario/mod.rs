@@ -3,6 +3,7 @@
 mod backlog;
 mod bounded;
 mod control;
+mod dashboards;
 mod hanging;
 mod history;
 mod idle;
@@ -46,6 +47,8 @@ pub enum Scenario {
     Routing,
     /// Ordered delivery, pull, and the CPU that a million delayed messages take
     Control,
+    /// Throughput with ten open dashboards and a stalled reader of /events, against none
+    Dashboards,
 }
 
 pub async fn run_all(bench: &Bench) -> Result<()> {
@@ -63,6 +66,7 @@ pub async fn run_all(bench: &Bench) -> Result<()> {
             Scenario::Redrive => redrive::run(bench).await?,
             Scenario::Routing => routing::run(bench).await?,
             Scenario::Control => control::run(bench).await?,
+            Scenario::Dashboards => dashboards::run(bench).await?,
         }
     }
     Ok(())

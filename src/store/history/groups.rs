@@ -60,7 +60,8 @@ impl History {
         let sql = format!(
             "SELECT destination, cause, sum(count), min(first), max(last)
              FROM facets CROSS JOIN postings ON facet = id
-             WHERE {condition} AND cause > 0 GROUP BY destination, cause"
+             WHERE {condition} AND cause > 0 AND cause NOT BETWEEN 200 AND 299
+             GROUP BY destination, cause"
         );
         self.read(|db| {
             let mut statement = db.prepare(&sql)?;

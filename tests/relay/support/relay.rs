@@ -123,9 +123,13 @@ impl Relay {
         self.admin("GET", "/metrics").send().expect(200).text()
     }
 
-    /// Subscribes to `/events`, with HTTP/1.0 so that the stream comes without chunk framing.
     pub fn events(&self) -> Transcript {
-        let request = String::from_utf8(self.admin("GET", "/events").bytes()).unwrap();
+        self.events_at("/events")
+    }
+
+    /// Subscribes with HTTP/1.0, so that the stream comes without chunk framing.
+    pub fn events_at(&self, path: &str) -> Transcript {
+        let request = String::from_utf8(self.admin("GET", path).bytes()).unwrap();
         let mut connection = Connection::open(self.address);
         connection.write(request.replace("HTTP/1.1", "HTTP/1.0").as_bytes()).unwrap();
         let events = Transcript::of(connection.into_reader());

@@ -34,3 +34,13 @@ impl Transcript {
         self.reader.is_finished()
     }
 }
+
+/// Waits for `words`, and gives the address that follows them.
+pub fn address_after(said: &Transcript, words: &str) -> std::net::SocketAddr {
+    super::wait_for(|| {
+        let said = said.text();
+        let (_, rest) = said.split_once(words).ok_or(said.clone())?;
+        let address = rest.split(|c| !matches!(c, '0'..='9' | '.' | ':')).next().unwrap();
+        address.parse().map_err(|_| said.clone())
+    })
+}
