@@ -175,5 +175,6 @@ fn announce(port: &Port, demo: bool) {
         let envelope =
             format!(r#"{{"url": "{url}/test-destination", "body": {{"hello": "world"}}}}"#);
         tracing::info!("send a webhook:\n\n  curl {url}/relay -d '{envelope}'\n");
+        tracing::info!("watch it at {url}/");
     }
 }

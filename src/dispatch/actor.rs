@@ -64,14 +64,16 @@ pub struct Courier {
     timer: Pin<Box<Sleep>>,
     armed_for: Time,
     idle_since: Option<Time>,
+    /// Whether work has come back soon after the destination was idle.
+    is_regular: bool,
 }
 
 impl Actor for Courier {
-    type Args = (Arc<Registry>, DestinationId, Box<Lane>);
+    type Args = (Arc<Registry>, DestinationId, Box<Lane>, bool);
     type Error = Infallible;
 
     async fn on_start(
-        (registry, id, lane): Self::Args,
+        (registry, id, lane, is_regular): Self::Args,
         _: ActorRef<Self>,
     ) -> Result<Self, Infallible> {
         let context = registry.context.clone();
@@ -86,6 +88,7 @@ impl Actor for Courier {
             timer: Box::pin(tokio::time::sleep(Duration::MAX)),
             armed_for: Time::NEVER,
             idle_since: None,
+            is_regular,
             id,
             lane,
             context,
@@ -108,7 +111,8 @@ impl Actor for Courier {
                 && !is_waited_for
                 && self.lane.in_flight() == 0;
             self.idle_since = is_idle.then(|| self.idle_since.unwrap_or(now));
-            let patience = if self.registry.is_crowded() { Duration::ZERO } else { IDLE };
+            let patience =
+                if self.registry.is_crowded(self.is_regular) { Duration::ZERO } else { IDLE };
             let retirement = self.idle_since.map_or(Time::NEVER, |since| since + patience);
             if now >= retirement && self.registry.retire(self.id, &mut self.lane, deadline, mailbox)
             {

@@ -19,8 +19,10 @@ use crate::observe::spawn_vital;
 use crate::policy::{Entry, Lane};
 use crate::store::Lanes;
 
-/// An actor takes about 10 KB.
-const LINGERING_ACTORS: usize = 10_240;
+/// An actor takes about 10 KB, so only this many stay on when idle; more if they have shown that
+/// they are soon needed again.
+const LINGERING: usize = 2048;
+const LINGERING_REGULARS: usize = 12_288;
 
 pub struct Registry {
     pub(super) context: Arc<Context>,
@@ -36,6 +38,8 @@ struct Slots {
     /// A lane with nothing to remember is in neither map.
     resting: Lanes,
     alarms: Alarms,
+    /// Lanes whose actors have stopped lately.
+    retired: foldhash::HashSet<DestinationId>,
 }
 
 impl Registry {
@@ -45,7 +49,7 @@ impl Registry {
         for (&id, _) in resting.iter().filter(|(_, lane)| !lane.pending.is_empty()) {
             alarms.set(id, now);
         }
-        let slots = Mutex::new(Slots { resting, alarms, running: Default::default() });
+        let slots = Mutex::new(Slots { resting, alarms, ..Slots::default() });
         let registry = Arc::new(Self {
             context,
             slots,
@@ -80,16 +84,21 @@ impl Registry {
     }
 
     /// Whether actors take so much memory that an idle one should stop at once.
-    pub(super) fn is_crowded(&self) -> bool {
-        self.actors.load(Relaxed) > LINGERING_ACTORS
+    pub(super) fn is_crowded(&self, is_regular: bool) -> bool {
+        self.actors.load(Relaxed) > if is_regular { LINGERING_REGULARS } else { LINGERING }
     }
 
     /// The mailbox has no bound of its own, because the journal must never wait for an actor. What
     /// is in it was bounded at admission, and the actor never blocks.
-    fn spawn(self: &Arc<Self>, id: DestinationId, lane: Box<Lane>) -> ActorRef<Courier> {
+    fn spawn(
+        self: &Arc<Self>,
+        id: DestinationId,
+        lane: Box<Lane>,
+        is_regular: bool,
+    ) -> ActorRef<Courier> {
         let prepared = Courier::prepare_with_mailbox(mailbox::unbounded());
         let actor = prepared.actor_ref().clone();
-        let running = prepared.run((self.clone(), id, lane));
+        let running = prepared.run((self.clone(), id, lane, is_regular));
         spawn_vital("a destination's actor", async {
             match running.await {
                 Ok((_, ActorStopReason::Normal)) => Ok(()),
@@ -101,11 +110,11 @@ impl Registry {
     }
 
     pub(super) fn send(self: &Arc<Self>, id: DestinationId, command: Command) {
-        let Slots { running, resting, alarms } = &mut *self.slots.lock();
+        let Slots { running, resting, alarms, retired } = &mut *self.slots.lock();
         let wake = || {
             alarms.clear(id);
             self.actors.fetch_add(1, Relaxed);
-            self.spawn(id, resting.remove(&id).unwrap_or_default())
+            self.spawn(id, resting.remove(&id).unwrap_or_default(), retired.remove(&id))
         };
         tell(running.entry(id).or_insert_with(wake), command);
     }
@@ -124,6 +133,10 @@ impl Registry {
         }
         slots.running.remove(&id);
         self.actors.fetch_sub(1, Relaxed);
+        if slots.retired.len() >= LINGERING_REGULARS {
+            slots.retired.clear();
+        }
+        slots.retired.insert(id);
         if !lane.is_blank(self.context.clock.now()) {
             if slots.alarms.set(id, deadline.min(lane.blank_at())) {
                 self.alarm_set.notify_one();

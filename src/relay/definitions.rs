@@ -103,10 +103,12 @@ impl Relay {
     }
 
     /// Cancels its backlog and dead letters too. If a crash cuts that short, the rest is parked.
-    pub async fn delete_destination(&self, name: &str) -> Result<(), Rejection> {
+    pub async fn delete_destination(&self, caller: &Caller, name: &str) -> Result<(), Rejection> {
         let _defining = self.defining.lock().await;
         let id = DestinationId::named(name);
-        if self.destination(name, false).await?.origin == Some(Origin::File) {
+        let destination = self.destination(name, false).await?;
+        caller.still_owns(destination.tenant.as_deref())?;
+        if destination.origin == Some(Origin::File) {
             return Err(in_the_file("destination", name));
         }
         if !id.is_url() {
@@ -132,6 +134,7 @@ impl Relay {
     /// Makes a new secret of the same kind, unless one is given. The old ones sign for `overlap`.
     pub async fn rotate_secret(
         &self,
+        caller: &Caller,
         name: &str,
         new: Option<String>,
         overlap: Duration,
@@ -141,6 +144,7 @@ impl Relay {
             (DestinationId::named(name), self.context.clock.now(), self.catalog());
         let known = catalog.destination(id).zip(self.context.registration(id));
         let (destination, mut registration) = known.ok_or_else(|| no_such_destination(name))?;
+        caller.still_owns(destination.tenant.as_deref())?;
         if destination.origin == Origin::File && destination.signer.is_some() {
             return Err(Code::CONFLICT
                 .because("its `secrets` are in the config file; add the new one there"));

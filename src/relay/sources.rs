@@ -115,9 +115,11 @@ impl Relay {
         Ok(earlier.is_none())
     }
 
-    pub async fn delete_source(&self, name: &str) -> Result<(), Rejection> {
+    pub async fn delete_source(&self, caller: &Caller, name: &str) -> Result<(), Rejection> {
         let _defining = self.defining.lock().await;
-        if self.source(name)?.origin == Origin::File {
+        let source = self.source(name)?;
+        caller.still_owns(source.owner.as_deref())?;
+        if source.origin == Origin::File {
             return Err(in_the_file("source", name));
         }
         self.store(vec![(format!("{SOURCES}{name}"), None)]).await?;

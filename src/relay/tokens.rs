@@ -66,6 +66,13 @@ impl Caller {
         self.tenant.is_none() || self.tenant.as_deref() == tenant
     }
 
+    /// A name can pass to another tenant while a request waits for its turn.
+    pub(super) fn still_owns(&self, tenant: Option<&str>) -> Result<(), Rejection> {
+        self.sees(tenant)
+            .then_some(())
+            .ok_or_else(|| Code::NOT_FOUND.because("it has just been deleted"))
+    }
+
     /// The tenant that a request means, given the one that it names.
     pub fn tenant_for<'a>(&'a self, named: Option<&'a str>) -> Result<Option<&'a str>, Rejection> {
         crate::ingest::tenant_for(self.tenant.as_deref(), named)
@@ -139,9 +146,10 @@ impl Relay {
         Ok((text, made))
     }
 
-    pub async fn delete_token(&self, name: &str) -> Result<(), Rejection> {
+    pub async fn delete_token(&self, caller: &Caller, name: &str) -> Result<(), Rejection> {
         let _defining = self.defining.lock().await;
         let token = self.token(name)?;
+        caller.still_owns(token.tenant.as_deref())?;
         self.store(vec![(format!("{PREFIX}{name}"), None)]).await?;
         self.callers.write().retain(|_, other| other.name != name);
         token.revoked.cancel();

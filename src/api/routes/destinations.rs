@@ -82,11 +82,12 @@ pub struct Rotation {
     responses((status = 200, description = "The new secret", body = Secret)))]
 pub async fn rotate_secret(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     Path(name): Path<String>,
     JsonBody(Rotation { overlap, secret }): JsonBody<Rotation>,
 ) -> Result<Json<Secret>, Rejection> {
     let overlap = parse("overlap", overlap, parse_duration)?.unwrap_or(Duration::from_hours(24));
-    Ok(Json(Secret { secret: relay.rotate_secret(&name, secret, overlap).await? }))
+    Ok(Json(Secret { secret: relay.rotate_secret(&caller, &name, secret, overlap).await? }))
 }
 
 /// List destinations
@@ -127,9 +128,10 @@ pub async fn define_destination(
     responses((status = 204, description = "Deleted")))]
 pub async fn delete_destination(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     Path(name): Path<String>,
 ) -> Result<StatusCode, Rejection> {
-    relay.delete_destination(&name).await.map(|()| StatusCode::NO_CONTENT)
+    relay.delete_destination(&caller, &name).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Send a destination a message of type `hookwal.test`

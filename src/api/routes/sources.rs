@@ -52,7 +52,8 @@ pub async fn define_source(
     responses((status = 204, description = "Deleted")))]
 pub async fn delete_source(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     Path(name): Path<String>,
 ) -> Result<StatusCode, Rejection> {
-    relay.delete_source(&name).await.map(|()| StatusCode::NO_CONTENT)
+    relay.delete_source(&caller, &name).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -60,9 +60,10 @@ pub async fn list_tokens(
     responses((status = 204, description = "Revoked")))]
 pub async fn delete_token(
     Authorized(relay): Authorized,
+    Calling(caller): Calling,
     Path(name): Path<String>,
 ) -> Result<StatusCode, Rejection> {
-    relay.delete_token(&name).await.map(|()| StatusCode::NO_CONTENT)
+    relay.delete_token(&caller, &name).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Show the caller's own name, scopes and tenant

@@ -51,6 +51,8 @@ pub struct Job {
     /// a crash, which every action can bear.
     pub(super) cursor: Option<DeliveryId>,
     pub(super) claimed: Option<DeliveryId>,
+    /// What an erasure has claimed. It cancels before it erases, so they may no longer match.
+    pub(super) erasing: Vec<DeliveryId>,
     /// The request that made it, to show again.
     pub request: serde_json::Value,
 }
@@ -76,6 +78,7 @@ impl Job {
             reason: None,
             cursor: None,
             claimed: None,
+            erasing: Vec::new(),
             action,
             request,
         }

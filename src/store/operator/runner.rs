@@ -90,11 +90,15 @@ impl Operator {
                     |hit: &Hit| hit.delivery().map_or(0, |delivery| delivery.attempt_count());
                 job.canaries = page.hits.iter().map(|hit| (hit.id, attempts(hit))).collect();
             }
+            let ids: Vec<_> = page.hits.iter().map(|hit| hit.id).collect();
+            if job.action == Action::Erase {
+                job.erasing.clone_from(&ids);
+            }
             save(desk, &job)?;
-            self.act(desk, &mut job, &page.hits)?;
+            self.act(desk, &mut job, &ids)?;
         }
         job.cursor = page.next.or(job.claimed);
-        job.claimed = None;
+        (job.claimed, job.erasing) = (None, Vec::new());
         if page.next.is_none() && job.canaries.is_empty() && job.state == JobState::Running {
             job.state = JobState::Done;
         }
@@ -108,9 +112,12 @@ impl Operator {
         let Some(claimed) = job.claimed else { return Ok(()) };
         self.catch_up(desk)?;
         loop {
-            let mut page = self.history.search(&job.search(CHUNK.max(job.canary)))?;
-            page.hits.retain(|hit| hit.id <= claimed);
-            self.act(desk, job, &page.hits)?;
+            let page = self.history.search(&job.search(CHUNK.max(job.canary)))?;
+            let mut ids = std::mem::take(&mut job.erasing);
+            if ids.is_empty() {
+                ids.extend(page.hits.iter().map(|hit| hit.id).filter(|&id| id <= claimed));
+            }
+            self.act(desk, job, &ids)?;
             job.cursor = page.next.filter(|&next| next < claimed);
             if job.cursor.is_none() {
                 (job.cursor, job.claimed) = (Some(claimed), None);
@@ -119,13 +126,17 @@ impl Operator {
         }
     }
 
-    fn act(&self, desk: &mut impl Desk, job: &mut Job, hits: &[Hit]) -> Result<(), Error> {
-        let deliveries: Vec<DeliveryId> = hits.iter().map(|hit| hit.id).collect();
-        let messages: Vec<MessageId> = hits.iter().map(|hit| hit.id.message).collect();
+    fn act(
+        &self,
+        desk: &mut impl Desk,
+        job: &mut Job,
+        deliveries: &[DeliveryId],
+    ) -> Result<(), Error> {
+        let messages: Vec<MessageId> = deliveries.iter().map(|id| id.message).collect();
         match job.action {
-            Action::Redrive => drop(desk.steer(Lane::redrive, &deliveries)?),
-            Action::Discard => drop(desk.steer(Lane::discard, &deliveries)?),
-            Action::Cancel => drop(desk.steer(Lane::cancel, &deliveries)?),
+            Action::Redrive => drop(desk.steer(Lane::redrive, deliveries)?),
+            Action::Discard => drop(desk.steer(Lane::discard, deliveries)?),
+            Action::Cancel => drop(desk.steer(Lane::cancel, deliveries)?),
             Action::Erase => match self.erase(desk, &messages) {
                 Err(error @ Error::Unerased) => {
                     (job.state, job.reason) = (JobState::Halted, Some(error.to_string()));
