@@ -78,18 +78,18 @@ impl Relay {
     async fn raise_alerts(self: Arc<Self>, mut lookout: Lookout) -> Result<(), String> {
         let mut raised = BTreeMap::new();
         while !self.context.stopping.is_cancelled() {
-            let started = Instant::now();
+            let mut looking = Duration::ZERO;
             let catalog = self.catalog();
             let mut types = Kind::ALL.into_iter().flat_map(Kind::types);
             if types.any(|kind| catalog.subscribers(ALERTS, Some(kind), None).next().is_some()) {
                 // Only a full store or the relay's end refuses this, and the next round makes up.
-                let _ = self.review_alerts(&mut lookout, &mut raised).await;
+                looking = self.review_alerts(&mut lookout, &mut raised).await.unwrap_or_default();
             } else {
                 lookout = Lookout::new(&self.context);
             }
             drop(catalog);
             // With very many destinations, looking at them all must not become the work.
-            tokio::time::sleep((started.elapsed() * 50).clamp(PERIOD, 20 * PERIOD)).await;
+            tokio::time::sleep((looking * 50).clamp(PERIOD, 20 * PERIOD)).await;
         }
         Ok(())
     }
@@ -100,13 +100,16 @@ impl Relay {
         stored.filter_map(|(_, json)| serde_json::from_str(json).ok()).collect()
     }
 
+    /// Gives the time that looking took.
     async fn review_alerts(
         &self,
         lookout: &mut Lookout,
         raised: &mut BTreeMap<Kind, VecDeque<Instant>>,
-    ) -> Result<(), Rejection> {
+    ) -> Result<Duration, Rejection> {
         self.send_alerts().await?;
+        let started = Instant::now();
         let (alerts, troubles) = (self.alerts(), lookout.look(self).await);
+        let looking = started.elapsed();
         let since = self.context.clock.to_wall(self.context.clock.now());
         let mut changes = Vec::new();
         for kind in Kind::ALL {
@@ -127,7 +130,7 @@ impl Relay {
         if !changes.is_empty() {
             self.store(changes).await?;
         }
-        self.send_alerts().await
+        self.send_alerts().await.map(|()| looking)
     }
 
     async fn send_alerts(&self) -> Result<(), Rejection> {

@@ -64,8 +64,10 @@ fn dead_letters_and_an_old_backlog_are_told_until_they_are_dealt_with() {
     let relay = Relay::start(&(app(&receiver, &[]) + &pager.config() + "backlog_age = '1s'"));
     relay.send("app", 1);
     pager.expect(&["dead_letters"]);
-    relay.operate("app", "pause");
     relay.redrive(&relay.wait_dead_letters(1)[0]);
+    pager.expect(&["dead_letters", "dead_letters_cleared"]);
+    relay.operate("app", "pause");
+    relay.send("app", 2);
     pager.expect(&["dead_letters", "dead_letters_cleared", "backlog_old"]);
     relay.operate("app", "resume");
     pager.expect(&["dead_letters", "dead_letters_cleared", "backlog_old", "backlog_cleared"]);

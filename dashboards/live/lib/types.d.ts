@@ -4,7 +4,7 @@ export type Caller = { name: string; scopes: string[]; tenant: string | null };
 
 export type Timing = { count: number; sum: number };
 
-export type Disk = { used: number; free: number; max: number | null };
+export type Disk = { used: number; free: number | null; max: number | null };
 
 export type Stats = {
   pending: number;

@@ -97,7 +97,8 @@ function tiles({
 
 /** @param {Disk} storage */
 function disk({ used, free, max }) {
-  const room = Math.min(used + free, max ?? Infinity);
+  const room = Math.min(used + (free ?? Infinity), max ?? Infinity);
+  if (room === Infinity) return tile("Disk", bytes(used), ["No limit known"]);
   const bar = h("progress", { value: used, max: room, "aria-label": "Disk in use" });
   return tile(
     "Disk",
