@@ -7,6 +7,9 @@
 //! traffic, an `Entrance` that gives requests their shape, and `compare` for a ratio of `spell`s.
 //! What `hookwal bench` uses too is in the crate `hookwal-load`.
 
+#[path = "../../tests/relay/support/postgres.rs"]
+#[expect(dead_code, reason = "only the tests need a standby")]
+mod cluster;
 mod compare;
 mod cores;
 mod disk;

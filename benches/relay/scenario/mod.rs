@@ -9,6 +9,7 @@ mod history;
 mod idle;
 mod large;
 mod latency;
+mod postgres;
 mod redrive;
 mod routing;
 mod sustained;
@@ -49,6 +50,8 @@ pub enum Scenario {
     Control,
     /// Throughput with ten open dashboards and a stalled reader of /events, against none
     Dashboards,
+    /// Throughput and memory with the log on PostgreSQL, against the log in files
+    Postgres,
 }
 
 pub async fn run_all(bench: &Bench) -> Result<()> {
@@ -67,6 +70,7 @@ pub async fn run_all(bench: &Bench) -> Result<()> {
             Scenario::Routing => routing::run(bench).await?,
             Scenario::Control => control::run(bench).await?,
             Scenario::Dashboards => dashboards::run(bench).await?,
+            Scenario::Postgres => postgres::run(bench).await?,
         }
     }
     Ok(())

@@ -46,9 +46,12 @@ impl Database {
         }
         let url =
             if rest.is_empty() { base.to_owned() } else { format!("{base}?{}", rest.join("&")) };
-        let mut config: Config = url
-            .parse()
-            .map_err(|_| "expected a URL such as postgresql://user:password@host/database")?;
+        // The parser's own words can quote a piece of the password.
+        let mut config: Config = url.parse().map_err(|_| {
+            "expected a URL such as postgresql://user:password@host/database, with the password \
+             percent-encoded, and any sslmode one of disable, prefer, require, verify-ca and \
+             verify-full"
+        })?;
         config.target_session_attrs(TargetSessionAttrs::ReadWrite).application_name("hookwal");
         config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
         let tls =

@@ -1,7 +1,9 @@
 mod client;
 mod config;
+mod database;
 mod history;
 mod launch;
+mod postgres;
 mod receiver;
 mod relay;
 mod tls;
@@ -13,8 +15,10 @@ pub use std::time::{Duration, Instant};
 
 pub use client::*;
 pub use config::*;
+pub use database::*;
 pub use history::*;
 pub use launch::*;
+pub use postgres::*;
 pub use receiver::*;
 pub use relay::*;
 pub use serde_json::{Value, json};

@@ -30,7 +30,9 @@ impl Relay {
             Ok(address.parse().unwrap())
         });
         let relay = Self { address, process, launch };
-        wait_until("it is ready", || relay.anonymous("GET", "/ready").send().status == 200);
+        // A node that learns its cluster's admin token closes its connections.
+        let ask = || Connection::open(address).send(&relay.anonymous("GET", "/ready"));
+        wait_until("it is ready", || ask().is_ok_and(|answer| answer.status == 200));
         relay
     }
 

@@ -36,10 +36,14 @@ impl Authority {
         self.server(name, clients.build().unwrap())
     }
 
-    /// A new certificate and its key, as PEM.
     pub fn client(&self) -> (String, String) {
+        self.issue("client")
+    }
+
+    /// A new certificate and its key, as PEM.
+    pub fn issue(&self, name: &str) -> (String, String) {
         let key = KeyPair::generate().unwrap();
-        let params = CertificateParams::new(["client".to_owned()]).unwrap();
+        let params = CertificateParams::new([name.to_owned()]).unwrap();
         (params.signed_by(&key, &self.issuer).unwrap().pem(), key.serialize_pem())
     }
 
