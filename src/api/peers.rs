@@ -79,9 +79,13 @@ impl Peers {
         request
             .headers_mut()
             .insert(NODE, format!("{secret} {sender}").try_into().map_err(|_| away())?);
-        // A leader that has frozen never answers.
-        let replaced =
-            async move { drop(view.wait_for(|view| view.leader.as_ref() != Some(&leader)).await) };
+        // A leader that has frozen never answers. One that has only begun a new term does.
+        let replaced = async move {
+            drop(
+                view.wait_for(|view| view.leader.as_ref().is_none_or(|now| now.url != leader.url))
+                    .await,
+            )
+        };
         let mut response = tokio::select! {
             biased;
             response = self.client.request(request) => response.map_err(|_| away())?,
