@@ -77,8 +77,18 @@ impl Contender {
     pub async fn against_nginx(&self, bench: &Bench, what: &str, least: f64) -> Result<()> {
         let flow = Flow::new(bench.bodies.clone(), None)?;
         let (_process, address) = nginx::start(bench, flow.address).await?;
-        let nginx = async || spell(bench, &flow, Entrance::bare(address, "/hook"), None).await;
-        self.judge(bench, nginx, what, least).await
+        self.against_peer(bench, &flow, || Entrance::bare(address, "/hook"), what, least).await
+    }
+
+    pub async fn against_peer(
+        &self,
+        bench: &Bench,
+        flow: &Flow,
+        entrance: impl Fn() -> Entrance,
+        what: &str,
+        least: f64,
+    ) -> Result<()> {
+        self.judge(bench, async || spell(bench, flow, entrance(), None).await, what, least).await
     }
 
     async fn judge(

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod bounded;
+mod bullmq;
 mod control;
 mod dashboards;
 mod hanging;
@@ -28,6 +29,8 @@ pub enum Scenario {
     Throughput,
     /// Time from sender to receiver at 2,000 a second, against one disk sync
     Latency,
+    /// Throughput against BullMQ on Redis; give it --seconds 3 or more, as Node warms up slowly
+    Bullmq,
     /// Memory, restart time and drain rate with 10 million deliveries pending
     Backlog,
     /// Memory and start time with 100,000 idle destinations
@@ -59,6 +62,7 @@ pub async fn run_all(bench: &Bench) -> Result<()> {
         match scenario {
             Scenario::Throughput => throughput::run(bench).await?,
             Scenario::Latency => latency::run(bench).await?,
+            Scenario::Bullmq => bullmq::run(bench).await?,
             Scenario::Backlog => backlog::run(bench).await?,
             Scenario::Idle => idle::run(bench).await?,
             Scenario::Hanging => hanging::run(bench).await?,
