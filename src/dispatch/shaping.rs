@@ -6,7 +6,6 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::egress::{EXCERPT_BYTES, Reply};
 use crate::expr::{Expression, Headers, Template};
-use crate::ingest::subject_of;
 use crate::model::{Account, Cause};
 use crate::signature::Verifier;
 use crate::store::Payload;
@@ -14,7 +13,7 @@ use crate::store::Payload;
 /// The body to send, or else the reply that makes a dead letter.
 pub fn render(template: &Template, payload: &Payload<'_>) -> Result<Bytes, Reply> {
     let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
-    let rendered = template.render(&subject_of(&payload.head, headers, payload.body));
+    let rendered = template.render(&payload.head.subject(headers, payload.body));
     rendered.map(Bytes::from).map_err(|why| Reply {
         cause: Cause::TEMPLATE,
         detail: Some(why),
@@ -43,7 +42,9 @@ pub fn judge(success: &Expression, payload: &Payload<'_>, reply: &mut Reply) {
     let Some(status @ 200..=299) = reply.cause.status() else { return };
     let cut_short = reply.detail.take();
     let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
-    let subject = subject_of(&payload.head, headers, payload.body)
+    let subject = payload
+        .head
+        .subject(headers, payload.body)
         .with_response(status, cut_short.is_none().then_some(&reply.excerpt));
     let verdict = success.holds(&subject);
     reply.excerpt.truncate(EXCERPT_BYTES);

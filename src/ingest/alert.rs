@@ -3,7 +3,7 @@
 use super::Intake;
 use super::labelling::Labelled;
 use super::message::Message;
-use super::routing::{route, subject_of};
+use super::routing::route;
 use crate::config::ALERTS;
 use crate::expr::Headers;
 use crate::model::Fingerprint;
@@ -16,7 +16,7 @@ const JSON: (&str, &[u8]) = ("content-type", b"application/json");
 pub fn from_alert(intake: Intake<'_>, kind: &str, key: &str, body: &[u8]) -> Option<Draft> {
     let head = Head { source: ALERTS, kind: Some(kind), key: Some(key), ..Head::default() };
     let headers: Headers<'_> = &|each| each(JSON.0.as_bytes(), JSON.1);
-    let routed = route(intake.catalog, &subject_of(&head, headers, body), &Labelled::default());
+    let routed = route(intake.catalog, &head.subject(headers, body), &Labelled::default());
     let key = intake.digest(&[ALERTS.as_bytes(), kind.as_bytes(), body]);
     let fingerprint = Some(Fingerprint { key, body: 0 });
     let message = Message { head, body, routed, not_before: None, fingerprint };

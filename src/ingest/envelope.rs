@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 use super::json::without_bom;
 use super::labelling::Labelled;
 use super::message::{MAX_LABEL, Message, correlation_id, names};
-use super::routing::{Routed, route, subject_of};
+use super::routing::{Routed, route};
 use super::{Code, Intake, Rejection, parse_json};
 use crate::config::{Catalog, Destination, parse_duration, parse_header, parse_url};
 use crate::expr::Headers;
@@ -230,7 +230,7 @@ impl Envelope<'_> {
         let routed = named.map(Routed::to).unwrap_or_else(|| {
             let seen: Headers<'_> =
                 &|each| headers().for_each(|(name, it)| each(name.as_bytes(), it));
-            route(intake.catalog, &subject_of(&head, seen, body), &Labelled::default())
+            route(intake.catalog, &head.subject(seen, body), &Labelled::default())
         });
         Ok(intake.draft(Message { head, body, routed, not_before, fingerprint }, headers()))
     }

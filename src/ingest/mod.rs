@@ -16,5 +16,5 @@ pub use inbound::from_source;
 pub use json::parse_json;
 pub use message::{Intake, tenant_for};
 pub use rejection::{Code, Rejection};
-pub use routing::{from_stored, subject_of};
+pub use routing::from_stored;
 pub use screen::screen;

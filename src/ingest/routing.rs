@@ -52,15 +52,6 @@ pub(super) fn route(catalog: &Catalog, subject: &Subject<'_>, labelled: &Labelle
     routed
 }
 
-/// A message whose labels are known.
-pub fn subject_of<'a>(head: &Head<'a>, headers: Headers<'a>, body: &'a [u8]) -> Subject<'a> {
-    let mut subject = Subject::new(head.source, headers, body);
-    subject.kind = head.kind.map(Into::into);
-    subject.tenant = head.tenant.map(Into::into);
-    subject.key = head.key.map(Into::into);
-    subject
-}
-
 pub(super) fn labelled_head<'a>(
     subject: &'a Subject<'_>,
     labelled: &'a Labelled<'_>,
@@ -84,7 +75,7 @@ pub fn from_stored(
 ) -> Option<Draft> {
     let (catalog, stored) = (intake.catalog, payload.head);
     let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
-    let mut subject = subject_of(&stored, headers, payload.body);
+    let mut subject = stored.subject(headers, payload.body);
     let labelled = match stored.label_failure {
         Some(_) => labelling::apply(&catalog.source(stored.source)?.labels, &mut subject),
         None => Labelled::default(),

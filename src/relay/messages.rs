@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::Relay;
 use super::views::{Listing, Message, MessageDetail, Mismatch, Moment};
 use crate::expr::Headers;
-use crate::ingest::{Code, Rejection, subject_of};
+use crate::ingest::{Code, Rejection};
 use crate::model::{DeliveryId, DestinationId, MessageId};
 use crate::store::{Hit, MessageRow, Page, Payload, Receipt, Search};
 
@@ -93,8 +93,7 @@ impl Relay {
         let is_routed = |it: &&Payload<'_>| it.head.url.or(it.head.destination).is_none();
         let Some(payload) = payload.filter(is_routed) else { return Vec::new() };
         let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
-        let (subject, tenant) =
-            (subject_of(&payload.head, headers, payload.body), payload.head.tenant);
+        let (subject, tenant) = (payload.head.subject(headers, payload.body), payload.head.tenant);
         let catalog = self.catalog();
         let others = || {
             catalog

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::codec;
+use crate::expr::{Headers, Subject};
 use crate::model::{Accepted, MessageId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +27,16 @@ pub struct Head<'a> {
     pub filter_failures: &'a str,
 }
 
-impl Head<'_> {
+impl<'a> Head<'a> {
+    /// The message as expressions and templates see it.
+    pub fn subject(&self, headers: Headers<'a>, body: &'a [u8]) -> Subject<'a> {
+        let mut subject = Subject::new(self.source, headers, body);
+        subject.kind = self.kind.map(Into::into);
+        subject.tenant = self.tenant.map(Into::into);
+        subject.key = self.key.map(Into::into);
+        subject
+    }
+
     /// A record with the parts of the head that lists filter on.
     pub fn labels(&self) -> Accepted {
         Accepted {
