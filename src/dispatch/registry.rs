@@ -21,7 +21,7 @@ use crate::store::Lanes;
 
 /// An actor takes about 10 KB, so only this many stay on when idle; more if they have shown that
 /// they are soon needed again.
-const LINGERING: usize = 2048;
+const LINGERING: usize = 1024;
 const LINGERING_REGULARS: usize = 12_288;
 
 pub struct Registry {

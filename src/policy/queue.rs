@@ -10,7 +10,8 @@ use std::sync::Arc;
 use super::{Entry, Hold};
 use crate::model::{MessageId, Time};
 
-const CHUNK: usize = if cfg!(test) { 4 } else { 128 };
+/// As many as fill one of the allocator's size classes.
+const CHUNK: usize = if cfg!(test) { 4 } else { 6144 / size_of::<Entry>() };
 
 #[derive(Clone, Debug, Default)]
 pub struct Queue {
@@ -92,6 +93,9 @@ impl Queue {
         };
         self.len += 1;
         if entries.len() < CHUNK {
+            if entries.len() == entries.capacity() && entries.len() * 2 > CHUNK {
+                entries.reserve_exact(CHUNK - entries.len());
+            }
             return entries.insert(index, entry);
         }
         // Entries mostly come in order, and then the full chunk stays full.

@@ -16,6 +16,7 @@ use super::{Clock, Commit, Draft, Receipts, Refusal, Task};
 use crate::model::{Change, DestinationId, Record, Time, Transition};
 
 const BATCH_BYTES: usize = 4 << 20;
+const KEPT_TASKS: usize = 2048;
 /// How long an outcome may wait for a batch to ride in.
 const LINGER: Duration = Duration::from_millis(15);
 /// After this much quiet the log is sealed, or a full disk is tried again.
@@ -247,6 +248,11 @@ impl Shared {
         {
             size += task.size();
             tasks.push(task);
+        }
+        // A burst must not leave its memory behind.
+        if queue.tasks.is_empty() {
+            queue.tasks.shrink_to(KEPT_TASKS);
+            tasks.shrink_to(KEPT_TASKS);
         }
         (queue.led, queue.called) = (false, !queue.is_empty());
         queue.closed

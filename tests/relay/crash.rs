@@ -170,10 +170,11 @@ fn counts_keys_and_dead_letters_carry_on_and_nothing_finished_is_sent_again() {
     relay.accept(envelope.clone());
     relay.wait_stats(json!({"completed": 1}));
     relay.sync_outcomes("app");
-    let stats = relay.wait_stats(json!({"accepted": 3, "duplicates": 1, "unrouted": 1}));
+    relay.wait_stats(json!({"accepted": 3, "duplicates": 1, "unrouted": 1}));
+    let stats = relay.totals();
 
     relay.crash_and_restart();
-    assert_eq!(relay.get("/stats"), stats);
+    assert_eq!(relay.totals(), stats);
     assert_eq!(relay.get("/dead-letters"), json!(letters));
     first["duplicate"] = true.into();
     assert_eq!(relay.accept(envelope), first);

@@ -200,7 +200,7 @@ fn a_damaged_newest_checkpoint_gives_way_to_the_one_before() {
         !first_segment.exists()
     });
     relay.send_many("app", 5);
-    let stats = relay.get("/stats");
+    let stats = relay.totals();
     relay.stop();
 
     let newest = checkpoints(&relay).pop().unwrap();
@@ -211,7 +211,7 @@ fn a_damaged_newest_checkpoint_gives_way_to_the_one_before() {
     relay.start_again();
     let name = newest.file_name().unwrap().to_str().unwrap();
     wait_until("it names the file", || relay.process.stderr.text().contains(name));
-    assert_eq!(relay.get("/stats"), stats);
+    assert_eq!(relay.totals(), stats);
     relay.operate("app", "resume");
     relay.wait_stats(json!({"completed": 10}));
 }
