@@ -59,7 +59,8 @@ async fn warm(cluster: Arc<Cluster>, segment_size: u64, done: CancellationToken)
         }
         let started = Instant::now();
         if reader.is_none() {
-            reader = done.run_until_cancelled(cluster.reader()).await.and_then(Result::ok);
+            reader =
+                done.run_until_cancelled(cluster.reader(done.clone())).await.and_then(Result::ok);
         }
         if let Some(storage) = reader.take() {
             // Clean-up can take a segment from under it. Any failure only leaves the index behind.

@@ -79,6 +79,7 @@ impl DestinationSpec {
     pub fn compile(self, name: &str, catalog: &Catalog) -> Result<Destination, Invalid> {
         let refuse = |cause| Invalid { path: Vec::new(), cause };
         let name = value::name(name).map_err(refuse)?;
+        let has_credentials = self.tls.is_some() || self.oauth2.is_some();
         let reserved = DestinationId::URL_PREFIX;
         if name.starts_with(reserved) {
             return Err(refuse(format!("names that start with `{reserved}` are reserved")));
@@ -122,6 +123,12 @@ impl DestinationSpec {
             (Some(_), true) => return Err(Invalid::new("pull", "give `url` or `pull`, not both")),
             (_, true) if self.success.is_some() => {
                 return Err(Invalid::new("success", "a worker answers with `ack`; remove it"));
+            }
+            (_, true) if has_credentials => {
+                return Err(Invalid::new(
+                    "pull",
+                    "`tls` and `oauth2` are for a destination with a `url`",
+                ));
             }
             (_, true) if rules.circuit.is_some() => {
                 return Err(Invalid::new("circuit", "a pull destination has no circuit"));

@@ -12,7 +12,7 @@ use kameo::mailbox::{MailboxReceiver, Signal};
 use kameo::message::{self, Message};
 use smol_str::SmolStr;
 use tokio::sync::oneshot;
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::Sleep;
 
 use super::attempt::{Ending, Sent, attempt};
@@ -124,14 +124,15 @@ impl Actor for Courier {
                 self.timer.as_mut().reset(self.context.clock.instant(self.armed_for).into());
             }
             tokio::select! {
-                biased;
-                signal = mailbox.recv() => return Ok(signal),
-                Some(finished) = self.attempts.join_next() => {
-                    self.settle(finished.expect("an attempt panicked"), self.context.clock.now());
-                }
-                Some(keys) = self.syncs.join_next() => self.lane.synced(&keys.expect("a sync panicked")),
-                () = &mut self.timer, if self.armed_for != Time::NEVER => self.armed_for = Time::NEVER,
-            }
+                           biased;
+                           signal = mailbox.recv() => return Ok(signal),
+                           Some(finished) = self.attempts.join_next() => {
+                               let now = self.context.clock.now();
+            joined(finished).into_iter().for_each(|finished| self.settle(finished, now));
+                           }
+                           Some(keys) = self.syncs.join_next() => self.lane.synced(&joined(keys).unwrap_or_default()),
+                           () = &mut self.timer, if self.armed_for != Time::NEVER => self.armed_for = Time::NEVER,
+                       }
         }
     }
 }
@@ -246,7 +247,7 @@ impl Courier {
 
     fn settle_finished(&mut self, now: Time) {
         while let Some(finished) = self.attempts.try_join_next() {
-            self.settle(finished.expect("an attempt panicked"), now);
+            joined(finished).into_iter().for_each(|finished| self.settle(finished, now));
         }
     }
 
@@ -301,4 +302,9 @@ impl Courier {
         });
         self.lane.posture.revision = self.context.journal.record(self.id, changes);
     }
+}
+
+/// A task's panic is the actor's. None if it was cancelled, which only the end of a term does.
+fn joined<T>(result: Result<T, JoinError>) -> Option<T> {
+    result.inspect_err(|error| assert!(error.is_cancelled(), "{error}")).ok()
 }

@@ -81,6 +81,10 @@ pub fn from_stored(
         None => Labelled::default(),
     };
     let head = labelled_head(&subject, &labelled, stored);
+    // The source's name may have passed to another tenant.
+    if stored.tenant.is_some() && head.tenant != stored.tenant {
+        return None;
+    }
     let own = head.url.map(|url| DestinationId::of_url(intake.key, head.tenant, url));
     let routed = match to.or(own).or(head.destination.map(DestinationId::named)) {
         None => route(catalog, &subject, &labelled),

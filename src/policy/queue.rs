@@ -10,8 +10,8 @@ use std::sync::Arc;
 use super::{Entry, Hold};
 use crate::model::{MessageId, Time};
 
-/// As many as fill one of the allocator's size classes.
-const CHUNK: usize = if cfg!(test) { 4 } else { 6144 / size_of::<Entry>() };
+/// As many as fill a size class of which the allocator wastes little.
+const CHUNK: usize = if cfg!(test) { 4 } else { (12 << 10) / size_of::<Entry>() };
 
 #[derive(Clone, Debug, Default)]
 pub struct Queue {

@@ -14,7 +14,7 @@ use crate::policy::Lane;
 use crate::signature::SigningKey;
 
 const MOST_RETIRING: usize = 8;
-const MOST_FOR_A_TENANT: usize = 1000;
+pub(super) const MOST_FOR_A_TENANT: usize = 1000;
 /// How many of a deleted destination's deliveries are cancelled in one step.
 const CANCELS_A_STEP: usize = 4096;
 

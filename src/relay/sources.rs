@@ -5,7 +5,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::catalog::SOURCES;
-use super::definitions::{carry_over, in_the_file};
+use super::definitions::{MOST_FOR_A_TENANT, carry_over, in_the_file};
 use super::{Caller, Relay};
 use crate::config::{Definition, Origin, Source};
 use crate::ingest::{Code, Rejection};
@@ -84,6 +84,10 @@ impl Relay {
             }
             Some(earlier) if earlier.origin == Origin::File => {
                 return Err(in_the_file("source", name));
+            }
+            None if caller.tenant.is_some() && self.sources(caller).len() >= MOST_FOR_A_TENANT => {
+                return Err(Code::CONFLICT
+                    .because(format!("a tenant may define {MOST_FOR_A_TENANT} sources")));
             }
             _ => {}
         }

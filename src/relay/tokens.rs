@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use super::Relay;
+use super::definitions::MOST_FOR_A_TENANT;
 use super::views::Moment;
 use crate::config::{parse_label, parse_name};
 use crate::ingest::{Code, Rejection};
@@ -15,7 +16,6 @@ use crate::signature::Token;
 use crate::store::State;
 
 const PREFIX: &str = "token/";
-const MOST_FOR_A_TENANT: usize = 1000;
 
 /// `admin` holds all the others. None of those holds another.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -143,12 +143,12 @@ impl Hmac {
         find_key(&self.keys, &self.scheme.signed(claim.time, body), &claim.signatures)
     }
 
-    /// Replaces a timed signature with one made at `now`.
+    /// Replaces a timed signature with one made at `now`, by the key that made it. Any other key would
+    /// vouch for a message that it never checked, as when a source's name has changed hands.
     pub fn renew(&self, headers: &mut HeaderMap, body: &[u8], now: &HeaderValue) -> Option<()> {
         let scheme = &self.scheme;
         let claim = self.is_timed().then(|| scheme.claim(headers))?.ok()?;
-        let used = if self.keys.len() > 1 { self.key_of(&claim, body) } else { None };
-        let tag = sign(used.unwrap_or(&self.keys[0]), &scheme.signed(now.as_bytes(), body));
+        let tag = sign(self.key_of(&claim, body)?, &scheme.signed(now.as_bytes(), body));
         let header = claim.header.clone();
         drop(claim);
         let mut value = Vec::with_capacity(128);

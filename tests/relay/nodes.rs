@@ -136,6 +136,11 @@ fn a_store_moves_to_postgres_and_back_with_all_that_it_holds() {
             assert!(relay.launch.refusal().contains("migrate"));
         }
         assert!(!tool(&relay.launch, &["migrate", "--to", target], 0).contains(&*PASSWORD));
+        if target == "postgres" {
+            relay.launch.configure("");
+            assert!(relay.launch.refusal().contains("moved away"));
+            relay.launch.configure(config);
+        }
         // The target is no longer empty.
         tool(&relay.launch, &["migrate", "--to", target], 1);
         relay.launch.configure(config);

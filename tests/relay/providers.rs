@@ -159,7 +159,7 @@ fn handshakes_are_answered_and_not_stored() {
 }
 
 #[test]
-fn a_described_scheme_is_renewed_with_the_senders_secret_or_else_the_first() {
+fn a_described_scheme_is_renewed_with_the_senders_secret_and_with_no_other() {
     let receiver = Receiver::always(Status(200));
     let config = |secrets| {
         source("acme", "hmac", secrets)
@@ -186,10 +186,11 @@ fn a_described_scheme_is_renewed_with_the_senders_secret_or_else_the_first() {
     relay.restart();
     relay.operate("app", "resume");
 
-    for (seen, secret) in receiver.wait(2).iter().zip(["old", "newer"]) {
-        let time = seen.header("webhook-timestamp").unwrap();
-        assert_eq!(seen.header("x-sig").unwrap(), signed(secret, time));
-    }
+    let seen = receiver.wait(2);
+    let [renewed, kept] = [0, 1].map(|index| seen[index].header("x-sig").unwrap());
+    assert_eq!(renewed, signed("old", seen[0].header("webhook-timestamp").unwrap()));
+    let sent_at = kept[3..].split(';').next().unwrap();
+    assert!(kept == signed("old", sent_at) && sent_at.parse::<i64>().unwrap() <= now() - 1800);
 }
 
 #[test]

@@ -59,6 +59,16 @@ fn a_worker_nacks_lets_a_lease_run_out_and_then_acks() {
 }
 
 #[test]
+fn a_cron_tick_enqueues_a_job_for_a_waiting_worker() {
+    let tick =
+        "[schedules.tick]\ncron = '* * * * * *'\nmessage = { destination = 'jobs', body = 7 }";
+    let relay = Relay::start(&format!("{JOBS}{tick}"));
+    let job = pull(&relay, "1h");
+    assert_eq!(job["body_base64"], BASE64_STANDARD.encode("7"));
+    assert_eq!(call(&relay, "ack", receipts(&job))["done"], 1);
+}
+
+#[test]
 fn a_poison_job_becomes_a_dead_letter_and_is_redriven_under_its_own_id() {
     let relay = Relay::start(JOBS);
     relay.send("jobs", "poison");

@@ -10,12 +10,13 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use rustls_platform_verifier::BuilderVerifierExt;
-use tokio_postgres::config::TargetSessionAttrs;
+use tokio_postgres::config::{LoadBalanceHosts, TargetSessionAttrs};
 use tokio_postgres::{Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// For each host.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const TRIES: usize = 8;
 /// A commit that is not on disk, or not on the synchronous standby, must not be acknowledged.
 const DURABLE: &str = "SELECT set_config('synchronous_commit', 'on', false)
                        WHERE current_setting('synchronous_commit') <> 'remote_apply'";
@@ -53,13 +54,26 @@ impl Database {
              verify-full"
         })?;
         config.target_session_attrs(TargetSessionAttrs::ReadWrite).application_name("hookwal");
+        config.load_balance_hosts(LoadBalanceHosts::Random);
         config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
         let tls =
             tls(verifies, roots.as_deref()).map_err(|why| format!("cannot set up TLS: {why}"))?;
         Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
     }
 
+    /// A host that takes the connection and then hangs uses up a whole try, so the hosts come in
+    /// random order and there are several tries.
     pub(super) async fn connect(&self) -> io::Result<Client> {
+        for _ in 0..TRIES {
+            match self.try_hosts().await {
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => {}
+                connected => return connected,
+            }
+        }
+        Err(io::ErrorKind::TimedOut.into())
+    }
+
+    async fn try_hosts(&self) -> io::Result<Client> {
         let connecting = async {
             // rustls wants a host's name, which a Unix socket lacks.
             let is_local = |host: &_| matches!(host, tokio_postgres::config::Host::Unix(_));
@@ -74,7 +88,9 @@ impl Database {
             };
             client.batch_execute(DURABLE).await.map(|()| client)
         };
-        let patience = CONNECT_TIMEOUT * (2 + self.config.get_hosts().len() as u32);
+        let patience = self.config.get_connect_timeout().map_or(CONNECT_TIMEOUT, |&each| each)
+            * self.config.get_hosts().len() as u32
+            + CONNECT_TIMEOUT / 2;
         tokio::time::timeout(patience, connecting).await?.map_err(failure)
     }
 }

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Row, Statement};
+use tokio_util::sync::CancellationToken;
 
 use super::connect::failure;
 use super::recent::Recent;
@@ -74,6 +75,8 @@ struct Shared {
     directory: PathBuf,
     runtime: Handle,
     reader: Session,
+    /// Cuts every query short.
+    ended: CancellationToken,
     /// A follower has neither. The lock keeps changes in order, and holds the lease's position.
     tenure: Option<Arc<Tenure>>,
     writer: Option<Mutex<(Session, i64)>>,
@@ -111,6 +114,7 @@ impl Tables {
     pub(super) fn new(
         cluster: &Cluster,
         reader: Client,
+        ended: CancellationToken,
         leading: Option<(Arc<Tenure>, Client)>,
     ) -> Self {
         let (tenure, writer) = leading.unzip();
@@ -118,6 +122,7 @@ impl Tables {
             directory: cluster.directory.clone(),
             runtime: cluster.runtime.clone(),
             reader: Session::new(reader),
+            ended,
             writer: writer.map(|client| Mutex::new((Session::new(client), 0))),
             sizes: Mutex::default(),
             recent: Mutex::default(),
@@ -134,10 +139,9 @@ impl Tables {
         let querying = async {
             tokio::time::timeout(PATIENCE, session.query(sql, values)).await?.map_err(failure)
         };
-        let Some(tenure) = &self.0.tenure else { return self.0.runtime.block_on(querying) };
-        let rows = self.0.runtime.block_on(tenure.ended.run_until_cancelled(querying));
-        rows.unwrap_or_else(|| Err(io::Error::other("this node no longer leads")))
-            .inspect_err(|error| tenure.end(error))
+        let rows = self.0.runtime.block_on(self.0.ended.run_until_cancelled(querying));
+        rows.unwrap_or_else(|| Err(io::Error::other("this node's role has changed")))
+            .inspect_err(|error| self.0.tenure.iter().for_each(|tenure| tenure.end(error)))
     }
 
     fn read(&self, sql: &'static str, values: Values<'_>) -> io::Result<Vec<Row>> {

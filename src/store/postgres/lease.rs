@@ -146,7 +146,8 @@ impl Cluster {
         let tenure = Arc::new(Tenure { epoch, until, ended: CancellationToken::new(), client });
         tokio::spawn(tenure.clone().beat());
         tokio::spawn(tenure.ended.clone().run_until_cancelled_owned(purge(self.database.clone())));
-        let tables = Tables::new(self, reader, Some((tenure.clone(), writer)));
+        let tables =
+            Tables::new(self, reader, tenure.ended.clone(), Some((tenure.clone(), writer)));
         Ok(Storage { disk: Arc::new(tables), tenure: Some(tenure) })
     }
 
@@ -164,10 +165,14 @@ impl Cluster {
             .filter(|&(seen, _)| seen == (epoch, beat))
             .map_or_else(Instant::now, |(_, since)| since);
         *unchanged = Some(((epoch, beat), since));
-        // A lease in this node's own name is from a term that it has ended.
-        let is_free = node.is_none_or(|node| node == self.node) || since.elapsed() >= LEASE;
-        let leader =
-            row.get::<_, Option<String>>(3).filter(|_| !is_free).map(|url| Leader { url, epoch });
+        // A lease in this node's own name is from a term that it has ended. The pause keeps a fault
+        // that ends each term at once from becoming a busy loop.
+        let is_own = node == Some(self.node);
+        let is_free = node.is_none() || since.elapsed() >= if is_own { 2 * BEAT } else { LEASE };
+        let leader = row
+            .get::<_, Option<String>>(3)
+            .filter(|_| !is_free && !is_own)
+            .map(|url| Leader { url, epoch });
         let view = View { leader, secret: row.get(4), admin_token: row.get(5) };
         self.view.send_if_modified(|old| std::mem::replace(old, view.clone()) != view);
         if !is_free {
@@ -183,8 +188,8 @@ impl Cluster {
     }
 
     /// The store as a follower may see it: to read, while the leader writes.
-    pub async fn reader(&self) -> io::Result<Storage> {
-        let tables = Tables::new(self, self.database.connect().await?, None);
+    pub async fn reader(&self, until: CancellationToken) -> io::Result<Storage> {
+        let tables = Tables::new(self, self.database.connect().await?, until, None);
         Ok(Storage { disk: Arc::new(tables), tenure: None })
     }
 }

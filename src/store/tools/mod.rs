@@ -21,8 +21,12 @@ pub use verify::verify;
 use super::Error;
 
 /// While one of these names is in a directory, the rest of it is not a whole store.
-const UNFINISHED: [(&str, &str); 3] = [
-    (migrate::UNFINISHED, "a move to it was cut short; run `hookwal migrate` again"),
+const UNFINISHED: [(&str, &str); 4] = [
+    (migrate::UNFINISHED, "has half of a store that was being moved; run `hookwal migrate` again"),
+    (
+        migrate::MOVED,
+        "has a store that `hookwal migrate` has moved away; set or remove storage.postgres to follow it",
+    ),
     (backup::MARKER, "is a backup that was interrupted; delete it and make another"),
     (repair::ORIGINALS, "is in the middle of a repair; run `hookwal wal repair` again"),
 ];
