@@ -6,7 +6,7 @@ use rusqlite::Connection;
 
 use super::cache::Cache;
 use super::database::{self, Position};
-use crate::model::Record;
+use crate::model::{Record, Transition};
 use crate::store::{Error, codec};
 
 /// A step ends after this many records, and blocks are written back when memory holds this many.
@@ -106,8 +106,14 @@ impl Tables {
                 if let Some((message, ..)) = change.transition.effect() {
                     let row = cache.row(db, message, segment)?;
                     row.change(&change, position.skew_ms);
-                    if !row.is_known() {
+                    // An erasure finds a response only through its row, and a replay's row only
+                    // through the original's, so they stay for as long as the response does.
+                    let has_response = matches!(&change.transition, Transition::Attempted(attempt) if attempt.response.len > 0);
+                    if has_response || !row.is_known() {
                         row.segment = segment;
+                    }
+                    if let Some(original) = row.replay_of.filter(|_| has_response) {
+                        cache.row(db, original, segment)?.segment = segment;
                     }
                 }
             }

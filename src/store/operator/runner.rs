@@ -90,8 +90,12 @@ impl Operator {
                     |hit: &Hit| hit.delivery().map_or(0, |delivery| delivery.attempt_count());
                 job.canaries = page.hits.iter().map(|hit| (hit.id, attempts(hit))).collect();
             }
-            let ids: Vec<_> = page.hits.iter().map(|hit| hit.id).collect();
+            let mut ids: Vec<_> = page.hits.iter().map(|hit| hit.id).collect();
             if job.action == Action::Erase {
+                // A replay's own row may expire before this is done, while other copies live on.
+                ids.iter_mut()
+                    .zip(&page.hits)
+                    .for_each(|(id, hit)| id.message = hit.row.original());
                 job.erasing.clone_from(&ids);
             }
             save(desk, &job)?;

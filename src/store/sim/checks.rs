@@ -7,7 +7,9 @@ use wal::Disk;
 use super::process::Process;
 use super::workload::{self, DESTINATIONS};
 use super::world::World;
-use crate::model::{Cause, DeliveryId, DestinationId, Location, MessageId, Record, Transition};
+use crate::model::{
+    Cause, Change, DeliveryId, DestinationId, Location, MessageId, Record, Transition,
+};
 use crate::policy::{Entry, Lane, Lease};
 use crate::store::{Job, Lanes, Mark, Recovered, State, checkpoint, codec};
 
@@ -16,6 +18,20 @@ const BARE_RECORD: u64 = 128;
 
 /// Each record comes here once: when it is synced, or when a start finds that it was.
 pub fn committed(world: &mut World, mark: Mark, record: &Record) {
+    let is_of_control = |change: &Change| {
+        matches!(
+            change.transition,
+            Transition::Leased { .. } | Transition::Counted { .. } | Transition::Debounced { .. }
+        )
+    };
+    if matches!(record, Record::Set { .. } | Record::Erasing(_))
+        || matches!(record, Record::Changed(change) if is_of_control(change))
+    {
+        let mut bytes = Vec::new();
+        codec::encode(record, &mut bytes);
+        *world.control_bytes.entry(mark.segment).or_default() +=
+            bytes.len() as u64 + BARE_RECORD / 2;
+    }
     match record {
         Record::Moved(_) => world.tally.add("moved messages", 1),
         Record::Recalled(_) => world.tally.add("recalled attempts", 1),
@@ -59,12 +75,18 @@ pub fn keeps_order(world: &mut World, destination: DestinationId, lease: &Lease)
     world.tally.add("ordered attempts", 1);
 }
 
-/// Attempts are never refused, so the bare records of live deliveries' retries may pass the limit.
+/// Attempts, leases and operators are never refused, so their records, and nothing else, may pass
+/// the limit.
 pub fn within_max_size(world: &World) {
     let Some(max) = world.settings.max_size else { return };
     let Some(over) = world.disk.used().checked_sub(max) else { return };
     let attempts: usize = world.model.live.values().map(|live| live.attempts.len()).sum();
-    assert!(over <= attempts as u64 * BARE_RECORD, "{over} bytes over a max_size of {max}");
+    let kept = world.control_bytes.range(world.model.replayed.state.released..);
+    let control: u64 = kept.map(|(_, bytes)| bytes).sum();
+    assert!(
+        over <= attempts as u64 * BARE_RECORD + control,
+        "{over} bytes over a max_size of {max}"
+    );
 }
 
 pub fn after_recovery(world: &mut World, recovered: &Recovered) {

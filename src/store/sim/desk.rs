@@ -96,11 +96,11 @@ impl Process<'_> {
         let live = rng.choice(model.live.keys()).map(|id| id.message).filter(|_| rng.bool());
         let recent = model.messages.keys().rev().nth(rng.usize(..20)).copied();
         let Some(message) = live.or(recent) else { return Ok(()) };
+        let original = model.messages[&message].replay_of.unwrap_or(message);
         if erases {
-            operator.erase(self, &[message])?;
+            operator.erase(self, &[original])?;
             erasures::none_is_left(self.world, [message]);
         } else {
-            let original = model.messages[&message].replay_of.unwrap_or(message);
             let to = workload::destination(rng);
             let receipts = operator.replay(self, &[original], Some(to), None)?;
             self.world.tally.add("replayed messages", receipts.len() as u64);

@@ -31,6 +31,8 @@ pub struct World {
     pub office: Option<Office>,
     pub ledger: Ledger,
     pub tally: Tally,
+    /// By segment, the bytes that leases, rates and operators have written.
+    pub control_bytes: std::collections::BTreeMap<u32, u64>,
 }
 
 impl World {
@@ -57,6 +59,7 @@ impl World {
             office: (rng.u8(..3) == 0).then(|| Office::new(rng.u8(..3) == 0)),
             ledger: Ledger::default(),
             tally: Tally::default(),
+            control_bytes: Default::default(),
             settings,
             rng,
         }
