@@ -102,7 +102,7 @@ impl ReadySigner {
         for key in &self.0 {
             let mut add = |version, signature: &[u8]| {
                 text.extend([if text.is_empty() { "" } else { " " }, version]);
-                data_encoding::BASE64.encode_append(signature, &mut text);
+                STANDARD.encode_string(signature, &mut text);
             };
             match key {
                 Key::Shared(key) => add("v1,", sign(key, &parts).as_ref()),

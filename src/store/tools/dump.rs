@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use data_encoding::BASE64;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ pub fn dump(
                     let body = blob.as_deref().and_then(Payload::decode).map(|whole| whole.body);
                     match body.map(|body| str::from_utf8(body).map_err(|_| body)).transpose() {
                         Ok(text) => line["body"] = json!(text),
-                        Err(bytes) => line["body_base64"] = BASE64.encode(bytes).into(),
+                        Err(bytes) => line["body_base64"] = STANDARD.encode(bytes).into(),
                     }
                 }
                 line
