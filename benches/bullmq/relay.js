@@ -1,11 +1,12 @@
 // The peer: a relay on BullMQ that answers once Redis has the job, and delivers it with retries.
-// It signs nothing and keeps no history. Arguments: its port, Redis's port, the receiver's URL.
+// It signs nothing and keeps no history.
+// Arguments: its port, Redis's port, how many deliveries may be out, the receiver's URL.
 
 import http from "node:http";
 import { Queue, Worker } from "bullmq";
 
-const [port, redisPort, receiver] = process.argv.slice(2);
-const IN_FLIGHT = 64;
+const [port, redisPort, inFlight, receiver] = process.argv.slice(2);
+const IN_FLIGHT = Number(inFlight);
 const connection = { host: "127.0.0.1", port: Number(redisPort), enableAutoPipelining: true };
 const queue = new Queue("webhooks", {
   connection,
@@ -48,7 +49,7 @@ const server = http.createServer((request, response) => {
   });
 });
 
-const agent = new http.Agent({ keepAlive: true, maxSockets: IN_FLIGHT });
+const agent = new http.Agent({ keepAlive: true, maxSockets: IN_FLIGHT, maxFreeSockets: IN_FLIGHT });
 
 /** @param {import("bullmq").Job<string>} job */
 function deliver({ data }) {
@@ -70,4 +71,4 @@ function deliver({ data }) {
 const worker = new Worker("webhooks", deliver, { connection, concurrency: IN_FLIGHT });
 await Promise.all([queue.waitUntilReady(), worker.waitUntilReady()]);
 server.keepAliveTimeout = 0;
-server.listen(Number(port), "127.0.0.1");
+server.listen(Number(port), "127.0.0.1", 4096);

@@ -1,4 +1,4 @@
-//! Measures the `hookwal` binary from outside, beside nginx. Needs Linux and two cores.
+//! Measures the `hookwal` binary from outside, beside nginx and BullMQ. Needs Linux and two cores.
 //!
 //! A `scenario` is made of `trial`s. A trial starts one `subject` on a core of its own, and runs
 //! the `load` and the `receiver` on another, with a `ledger` of every message between them.
@@ -7,6 +7,10 @@
 //! traffic, an `Entrance` that gives requests their shape, and `compare` for a ratio of `spell`s.
 //! What `hookwal bench` uses too is in the crate `hookwal-load`.
 
+#[path = "../../tests/relay/support/tls.rs"]
+#[expect(dead_code, reason = "only the tests need clients' certificates")]
+mod authority;
+mod bullmq;
 #[path = "../../tests/relay/support/postgres.rs"]
 #[expect(dead_code, reason = "only the tests need a standby")]
 mod cluster;
@@ -15,12 +19,14 @@ mod cores;
 mod disk;
 mod nginx;
 mod options;
+mod peer;
 mod puller;
 mod report;
 mod scenario;
 mod spell;
 mod subject;
 mod tarpit;
+mod tls;
 mod trial;
 
 use std::process::ExitCode;

@@ -11,14 +11,14 @@ use crate::subject::Subject;
 /// Measures the relay on one core beside nginx, with the load and the receiver on another.
 ///
 /// Fails if a message is lost, altered or unsigned. A missed target is only reported.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(bin_name = "benches/run")]
 pub struct Options {
     /// What to measure [default: throughput and latency; with --only, throughput]
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<Scenario>,
     /// Length of each measured window [default: 5; backlog and hanging, 2; sustained, 300 in all;
-    /// spells, 0.5]
+    /// soak, 1800; spells, 0.5]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=86_400))]
     seconds: Option<u64>,
     /// Shrink counts and sizes by this factor, for a trial run; the targets stay as they are
@@ -42,6 +42,9 @@ pub struct Options {
     /// Run only these subjects, and print their process ids for a profiler
     #[arg(long, value_name = "SUBJECT", value_delimiter = ',')]
     pub only: Vec<Subject>,
+    /// In a race, run only the courses whose names hold one of these texts
+    #[arg(long, value_name = "TEXT")]
+    pub course: Vec<String>,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     pub bench: bool,

@@ -13,19 +13,25 @@ use crate::flow::Flow;
 use crate::load::{Entrance, Rate};
 use crate::nginx;
 use crate::relay::{MAIN, Relay, SECRET, route};
+use crate::tls::Sides;
 use crate::trial::Bench;
 
-/// Deliveries a second.
-async fn spell(
+/// Deliveries a second. With a count, the spell lasts until that many are sent.
+pub async fn spell(
     bench: &Bench,
     flow: &Flow,
     entrance: Entrance,
+    rate: Rate,
     relay: Option<&Relay>,
 ) -> Result<f64> {
-    let load = flow.load(entrance, bench.options.senders, Rate::Flat).await?;
+    let load = flow.load(entrance, bench.options.senders, rate).await?;
     let (start, before) = (Instant::now(), flow.counts());
-    sleep(bench.options.spell()).await;
-    load.stop().await?;
+    if let Rate::Count(_) = rate {
+        load.finish().await?;
+    } else {
+        sleep(bench.options.spell()).await;
+        load.stop().await?;
+    }
     flow.settle().await?;
     if let Some(relay) = relay {
         relay.indexed().await?;
@@ -67,7 +73,7 @@ impl Contender {
     }
 
     pub async fn spell(&self, bench: &Bench) -> Result<f64> {
-        spell(bench, &self.flow, (self.entrance)(&self.relay), Some(&self.relay)).await
+        spell(bench, &self.flow, (self.entrance)(&self.relay), Rate::Flat, Some(&self.relay)).await
     }
 
     pub async fn against(&self, bench: &Bench, other: &Self, what: &str, least: f64) -> Result<()> {
@@ -76,19 +82,10 @@ impl Contender {
 
     pub async fn against_nginx(&self, bench: &Bench, what: &str, least: f64) -> Result<()> {
         let flow = Flow::new(bench.bodies.clone(), None)?;
-        let (_process, address) = nginx::start(bench, flow.address).await?;
-        self.against_peer(bench, &flow, || Entrance::bare(address, "/hook"), what, least).await
-    }
-
-    pub async fn against_peer(
-        &self,
-        bench: &Bench,
-        flow: &Flow,
-        entrance: impl Fn() -> Entrance,
-        what: &str,
-        least: f64,
-    ) -> Result<()> {
-        self.judge(bench, async || spell(bench, flow, entrance(), None).await, what, least).await
+        let nginx = nginx::start(bench, flow.address, Sides::default()).await?;
+        let entrance = || Entrance::bare(nginx.address, "/hook");
+        let baseline = async || spell(bench, &flow, entrance(), Rate::Flat, None).await;
+        self.judge(bench, baseline, what, least).await
     }
 
     async fn judge(

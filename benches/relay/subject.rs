@@ -9,6 +9,7 @@ use crate::load::Entrance;
 use crate::nginx;
 use crate::process::Process;
 use crate::relay::{MAIN, Relay, route};
+use crate::tls::Sides;
 use crate::trial::Bench;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -45,8 +46,8 @@ impl Subject {
         Ok(match self {
             Self::Direct => (Entrance::bare(receiver, "/hook"), None),
             Self::Nginx => {
-                let (process, address) = nginx::start(bench, receiver).await?;
-                (Entrance::bare(address, "/hook"), Some(process))
+                let mut nginx = nginx::start(bench, receiver, Sides::default()).await?;
+                (Entrance::bare(nginx.address, "/hook"), nginx.processes.pop())
             }
             Self::In | Self::Relay => {
                 let relay = Relay::start(bench, &route(MAIN, receiver)).await?;

@@ -85,8 +85,23 @@ impl Bench {
         // Beside the build, since the system's temporary folder may be in memory.
         let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR"));
         std::fs::create_dir_all(&folder)?;
-        let host = Host { binary: options.binary.clone(), core: Some(cores.subject), folder };
+        let (binary, confined) = (options.binary.clone(), Some(vec![cores.subject]));
+        let host = Host { binary, cores: confined, folder };
         Ok(Self { options, cores, bodies: Rc::new(bodies), host })
+    }
+
+    /// The same bench with other traffic, and with the load's core open to subjects too if `shared`.
+    pub fn varied(&self, bodies: Rc<Bodies>, senders: u16, shared: bool) -> Self {
+        let mut host = self.host.clone();
+        host.cores.iter_mut().for_each(|cores| cores.extend(shared.then_some(self.cores.load)));
+        let mut options = self.options.clone();
+        options.senders = senders;
+        Self { options, cores: self.cores, bodies, host }
+    }
+
+    /// The cores that a subject may use.
+    pub fn subject_cores(&self) -> &[usize] {
+        self.host.cores.as_deref().unwrap_or_default()
     }
 
     pub fn scratch(&self) -> Result<Rc<TempDir>> {

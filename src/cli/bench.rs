@@ -82,7 +82,8 @@ async fn measure(arguments: Arguments) -> Result<()> {
     let flow = Flow::new(Rc::new(bodies), Some(SECRET))?;
     let binary = std::env::current_exe().context("cannot find this program's own file")?;
     let relay =
-        Relay::start(&Host { binary, core: None, folder: dir }, &route(MAIN, flow.address)).await?;
+        Relay::start(&Host { binary, cores: None, folder: dir }, &route(MAIN, flow.address))
+            .await?;
 
     flow.ledger.borrow_mut().open_window();
     let load =

@@ -28,6 +28,11 @@ impl Bodies {
         Ok(Self { tails: tails.collect() })
     }
 
+    /// What is left of any body once its `data` is an empty string.
+    pub fn emptied() -> Self {
+        Self { tails: vec![tail(r#""""#)] }
+    }
+
     pub fn from_folder(folder: &Path) -> Result<Self> {
         let mut paths = fs::read_dir(folder)
             .and_then(|entries| {

@@ -1,12 +1,11 @@
 //! A kept connection to the relay's API.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::time::timeout;
 
-use crate::wire::{Connection, Message};
+use crate::wire::{Connection, Endpoint, Message};
 
 /// A list waits for the index, which may be millions of records behind.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -17,9 +16,10 @@ pub struct Client {
 }
 
 impl Client {
-    pub async fn open(to: SocketAddr, token: &str) -> Result<Self> {
+    pub async fn open(to: &Endpoint, token: &str) -> Result<Self> {
+        let host = to.address;
         let headers = format!(
-            "host: {to}\r\nauthorization: Bearer {token}\r\ncontent-type: application/json\r\n"
+            "host: {host}\r\nauthorization: Bearer {token}\r\ncontent-type: application/json\r\n"
         );
         Ok(Self { connection: Connection::open(to).await?, headers })
     }

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::bodies::Bodies;
 use crate::ledger::{Counts, Ledger};
 use crate::load::{Entrance, Load, Rate};
-use crate::receiver::Receiver;
+use crate::receiver::{Expected, Manner, Receiver};
 use crate::relay::SECRET;
 
 /// What is outstanding counts as lost once nothing has arrived for this long. It outlasts a timed
@@ -31,14 +31,22 @@ pub struct Flow {
 impl Flow {
     /// With a `secret`, deliveries must be signed with it.
     pub fn new(bodies: Rc<Bodies>, secret: Option<&str>) -> Result<Self> {
+        Self::between(bodies.clone(), Expected { bodies, secret, tls: None })
+    }
+
+    pub fn between(bodies: Rc<Bodies>, expected: Expected) -> Result<Self> {
         let ledger = Rc::<RefCell<Ledger>>::default();
-        let receiver = Receiver::start(secret, bodies.clone(), ledger.clone())?;
+        let receiver = Receiver::start(expected, ledger.clone())?;
         Ok(Self { address: receiver.address, ledger, bodies, receiver: receiver.into() })
     }
 
     /// Bodies of this many bytes, for a destination that signs with `SECRET`.
     pub fn of_size(size: usize) -> Result<Self> {
         Self::new(Rc::new(Bodies::of_size(size)?), Some(SECRET))
+    }
+
+    pub fn receive(&self, manner: Manner) {
+        self.receiver.borrow().behave(manner);
     }
 
     pub fn counts(&self) -> Counts {

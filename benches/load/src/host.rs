@@ -10,10 +10,11 @@ use tempfile::TempDir;
 
 use crate::process::Process;
 
+#[derive(Clone)]
 pub struct Host {
     pub binary: PathBuf,
-    /// The one core that the relay may use, if it is confined.
-    pub core: Option<usize>,
+    /// The cores that the relay may use, if it is confined.
+    pub cores: Option<Vec<usize>>,
     /// Scratch folders are made in this one.
     pub folder: PathBuf,
 }
@@ -27,11 +28,11 @@ impl Host {
         ))
     }
 
-    pub(crate) fn command(&self) -> Result<Command> {
+    pub fn command(&self) -> Result<Command> {
         let binary = fs::canonicalize(&self.binary)
             .with_context(|| format!("cannot find the binary {}", self.binary.display()))?;
-        Ok(match self.core {
-            Some(core) => Process::command(core, binary),
+        Ok(match &self.cores {
+            Some(cores) => Process::command(cores, binary),
             None => Command::new(binary),
         })
     }

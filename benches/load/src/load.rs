@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::Write;
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,13 +16,13 @@ use crate::bodies::Bodies;
 use crate::ledger::Ledger;
 use crate::pace::Pace;
 use crate::provider::Signer;
-use crate::wire::Connection;
+use crate::wire::{Connection, Endpoint};
 
 const LAST_ANSWER: Duration = Duration::from_secs(30);
 
 /// Where bodies are posted, and what goes around each.
 pub struct Entrance {
-    pub address: SocketAddr,
+    pub to: Endpoint,
     pub path: String,
     /// Whole lines, each with its CRLF.
     pub headers: String,
@@ -36,13 +35,15 @@ pub struct Entrance {
     pub signer: Option<Signer>,
     /// Gives each envelope a random idempotency key.
     pub idempotent: bool,
+    /// Makes a new connection for each request.
+    pub reconnects: bool,
 }
 
 impl Entrance {
-    pub fn bare(address: SocketAddr, path: &str) -> Self {
+    pub fn bare(to: impl Into<Endpoint>, path: &str) -> Self {
         let (path, headers, before_body) = (path.to_owned(), String::new(), vec![String::new()]);
         Self {
-            address,
+            to: to.into(),
             path,
             headers,
             before_body,
@@ -50,6 +51,7 @@ impl Entrance {
             array: None,
             signer: None,
             idempotent: false,
+            reconnects: false,
         }
     }
 
@@ -59,10 +61,11 @@ impl Entrance {
 
     /// All of a request that comes before the value of its Content-Length.
     fn lead(&self) -> String {
-        let Self { address, path, headers, .. } = self;
+        let Self { to: Endpoint { address, .. }, path, headers, .. } = self;
+        let close = if self.reconnects { "connection: close\r\n" } else { "" };
         format!(
             "POST {path} HTTP/1.1\r\nhost: {address}\r\ncontent-type: application/json\r\n\
-             {headers}content-length: "
+             {close}{headers}content-length: "
         )
     }
 }
@@ -104,7 +107,7 @@ impl Load {
     ) -> Result<Self> {
         let mut connections = Vec::new();
         for _ in 0..senders {
-            connections.push(Connection::open(entrance.address).await?);
+            connections.push(Connection::open(&entrance.to).await?);
         }
         let (pace, unsent) = match rate {
             Rate::Flat => (None, usize::MAX),
@@ -204,14 +207,16 @@ async fn send_until_stopped(mut connection: Connection, shared: Rc<Shared>) -> R
         }
         head.extend(b"\r\n");
         let request = head.as_slice().chain(&front[..]).chain(tail).chain(end.as_bytes());
-        if connection.send(request).await
-            && connection.receive(|answer| answer.is_success()).await? == Some(true)
-        {
+        let is_accepted = connection.send(request).await
+            && connection.receive(|answer| answer.is_success()).await? == Some(true);
+        if is_accepted {
             numbers.iter().for_each(|&number| ledger.borrow_mut().accepted(number));
         } else {
             ledger.borrow_mut().counts.refused += count as u64;
-            // A server that refuses a request may close its connection too.
-            connection = Connection::open(entrance.address).await?;
+        }
+        // A server that refuses a request may close its connection too.
+        if !is_accepted || entrance.reconnects {
+            connection = Connection::open(&entrance.to).await?;
         }
     }
     Ok(())

@@ -23,9 +23,10 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn command(core: usize, program: impl AsRef<OsStr>) -> Command {
+    pub fn command(cores: &[usize], program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("taskset");
-        command.args(["--cpu-list", &core.to_string()]).arg(program);
+        let cores: Vec<_> = cores.iter().map(usize::to_string).collect();
+        command.args(["--cpu-list", &cores.join(",")]).arg(program);
         command
     }
 
@@ -109,10 +110,22 @@ impl Process {
         Ok(total)
     }
 
+    pub fn descriptors(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.id()))?.count())
+    }
+
+    pub fn resident_bytes(&self) -> Result<u64> {
+        self.memory("VmRSS:")
+    }
+
     pub fn peak_resident_bytes(&self) -> Result<u64> {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> Result<u64> {
         let status = read_proc(self.id(), "status")?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        let kibibytes = line.context("the process has no VmHWM")?.trim_end_matches("kB").trim();
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        let kibibytes = line.context("the process has ended")?.trim_end_matches("kB").trim();
         Ok(kibibytes.parse::<u64>()? * 1024)
     }
 }

@@ -1,14 +1,17 @@
 //! The destination: checks each delivery, enters it in the ledger and answers 200.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::Result;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use standardwebhooks::{HEADER_WEBHOOK_SIGNATURE, Webhook};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
 
 use crate::bodies::Bodies;
 use crate::ledger::Ledger;
@@ -19,9 +22,29 @@ const ANSWER: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n";
 /// the rest of receiving.
 const VERIFY_EVERY: usize = 101;
 
+/// What a receiver is to get.
+pub struct Expected<'a> {
+    pub bodies: Rc<Bodies>,
+    /// Deliveries must be signed with it.
+    pub secret: Option<&'a str>,
+    pub tls: Option<TlsAcceptor>,
+}
+
+/// How it treats a request. Only one that it answers with 200 is entered in the ledger.
+#[derive(Clone, Copy, Default)]
+pub enum Manner {
+    #[default]
+    Prompt,
+    Slow(Duration),
+    Refusing(u16),
+    /// Closes the connection after this long, without an answer.
+    Silent(Duration),
+}
+
 /// Listens until it is dropped.
 pub struct Receiver {
     pub address: SocketAddr,
+    checks: Rc<Checks>,
     task: JoinSet<Result<()>>,
 }
 
@@ -29,21 +52,24 @@ struct Checks {
     bodies: Rc<Bodies>,
     ledger: Rc<RefCell<Ledger>>,
     verifier: Option<Webhook>,
+    tls: Option<TlsAcceptor>,
+    manner: Cell<Manner>,
 }
 
 impl Receiver {
-    /// With a `secret`, deliveries must be signed with it.
-    pub fn start(
-        secret: Option<&str>,
-        bodies: Rc<Bodies>,
-        ledger: Rc<RefCell<Ledger>>,
-    ) -> Result<Self> {
+    pub fn start(expected: Expected, ledger: Rc<RefCell<Ledger>>) -> Result<Self> {
+        let Expected { bodies, secret, tls } = expected;
         let listener = listen()?;
         let address = listener.local_addr()?;
         let verifier = secret.map(Webhook::new).transpose()?;
         let mut task = JoinSet::new();
-        task.spawn_local(accept(listener, Rc::new(Checks { bodies, ledger, verifier })));
-        Ok(Self { address, task })
+        let checks = Rc::new(Checks { bodies, ledger, verifier, tls, manner: Cell::default() });
+        task.spawn_local(accept(listener, checks.clone()));
+        Ok(Self { address, checks, task })
+    }
+
+    pub fn behave(&self, manner: Manner) {
+        self.checks.manner.set(manner);
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {
@@ -62,16 +88,35 @@ async fn accept(listener: TcpListener, checks: Rc<Checks>) -> Result<()> {
     loop {
         tokio::select! {
             accepted = listener.accept() => {
-                connections.spawn_local(serve(Connection::new(accepted?.0)?, checks.clone()));
+                connections.spawn_local(serve(accepted?.0, checks.clone()));
             }
             Some(ended) = connections.join_next() => ended??,
         }
     }
 }
 
-async fn serve(mut connection: Connection, checks: Rc<Checks>) -> Result<()> {
-    while connection.receive(|request| checks.enter(request)).await?.is_some() {
-        if !connection.send(ANSWER).await {
+async fn serve(socket: TcpStream, checks: Rc<Checks>) -> Result<()> {
+    let mut connection = Connection::accept(socket, checks.tls.as_ref()).await?;
+    let take = |request: &Message| {
+        let manner = checks.manner.get();
+        if let Manner::Prompt | Manner::Slow(_) = manner {
+            checks.enter(request);
+        }
+        manner
+    };
+    while let Some(manner) = connection.receive(take).await? {
+        if let Manner::Slow(delay) | Manner::Silent(delay) = manner {
+            sleep(delay).await;
+        }
+        let is_open = match manner {
+            Manner::Prompt | Manner::Slow(_) => connection.send(ANSWER).await,
+            Manner::Refusing(status) => {
+                let refusal = format!("HTTP/1.1 {status} No\r\ncontent-length: 2\r\n\r\nno");
+                connection.send(refusal.as_bytes()).await
+            }
+            Manner::Silent(_) => false,
+        };
+        if !is_open {
             break;
         }
     }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::SocketAddr;
+use std::process::Command;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -12,12 +13,13 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
+use tokio_rustls::TlsConnector;
 
 use crate::client::Client;
 use crate::host::Host;
 use crate::load::Entrance;
 use crate::process::Process;
-use crate::wire::Message;
+use crate::wire::{Endpoint, Message};
 
 pub const SECRET: &str = "whsec_YmVuY2htYXJrLXNpZ25pbmcta2V5LTMyLWJ5dGVzISE=";
 /// The name of the route that most scenarios have.
@@ -41,18 +43,27 @@ pub struct Relay {
     pub process: Process,
     /// From the start of the process to its first 200 from `/ready`.
     pub start_up: Duration,
-    address: SocketAddr,
+    endpoint: Endpoint,
     token: String,
 }
 
 impl Relay {
     pub async fn start(host: &impl AsRef<Host>, config: &str) -> Result<Self> {
-        let scratch = host.as_ref().scratch()?;
-        fs::write(scratch.path().join("hookwal.toml"), config)?;
-        Self::launch(host.as_ref(), scratch).await
+        Self::start_with(host, config, None).await
     }
 
-    async fn launch(host: &Host, scratch: Rc<TempDir>) -> Result<Self> {
+    /// With `tls`, for a config that has `server.tls`.
+    pub async fn start_with(
+        host: &impl AsRef<Host>,
+        config: &str,
+        tls: Option<TlsConnector>,
+    ) -> Result<Self> {
+        let scratch = host.as_ref().scratch()?;
+        fs::write(scratch.path().join("hookwal.toml"), config)?;
+        Self::launch(host.as_ref(), scratch, tls).await
+    }
+
+    async fn launch(host: &Host, scratch: Rc<TempDir>, tls: Option<TlsConnector>) -> Result<Self> {
         let token: String = (0..40).map(|_| fastrand::alphanumeric()).collect();
 
         let mut command = host.command()?;
@@ -62,35 +73,46 @@ impl Relay {
         let mut process = Process::spawn(&mut command, scratch)?;
         let announced = async |process: &Process| announced_address(&process.stderr());
         let address = process.wait_for("`listening on` line", announced).await?;
-        let ready = async |_: &Process| call(address, &token, "GET", "/ready", "").await.ok();
+        let endpoint = Endpoint { address, tls };
+        let ready = async |_: &Process| call(&endpoint, &token, "GET", "/ready", "").await.ok();
         process.wait_for("200 from /ready", ready).await?;
-        Ok(Self { process, start_up: start.elapsed(), address, token })
+        Ok(Self { process, start_up: start.elapsed(), endpoint, token })
     }
 
     /// Ends it with `signal`, starts it on the same data, and gives the time that the start took.
     pub async fn restart(&mut self, host: &impl AsRef<Host>, signal: Signal) -> Result<Duration> {
         self.process.end(signal).await?;
-        *self = Self::launch(host.as_ref(), self.process.scratch.clone()).await?;
+        let (scratch, tls) = (self.process.scratch.clone(), self.endpoint.tls.clone());
+        *self = Self::launch(host.as_ref(), scratch, tls).await?;
         Ok(self.start_up)
     }
 
-    /// Replaces the config that the next start reads.
+    /// `hookwal`, set to reach this relay and its data.
+    pub fn command(&self, host: &impl AsRef<Host>) -> Result<Command> {
+        let mut command = host.as_ref().command()?;
+        command.current_dir(self.process.scratch.path()).env("HOOKWAL_DATA_DIR", "data");
+        command.env("HOOKWAL_URL", format!("http://{}", self.endpoint.address));
+        command.env("HOOKWAL_TOKEN", &self.token);
+        Ok(command)
+    }
+
+    /// Replaces the config that the next start or reload reads.
     pub fn configure(&self, config: &str) -> Result<()> {
         Ok(fs::write(self.process.scratch.path().join("hookwal.toml"), config)?)
     }
 
     /// Fails unless the answer is a 2xx. An empty one gives `null`.
     pub async fn admin(&self, method: &str, path: &str, json: &str) -> Result<Value> {
-        call(self.address, &self.token, method, path, json).await
+        call(&self.endpoint, &self.token, method, path, json).await
     }
 
     pub async fn client(&self) -> Result<Client> {
-        Client::open(self.address, &self.token).await
+        Client::open(&self.endpoint, &self.token).await
     }
 
     /// Asks for an answer that does not end, and reads no more of it than its status.
     pub async fn stream(&self, path: &str) -> Result<TcpStream> {
-        let Self { address, token, .. } = self;
+        let Self { endpoint: Endpoint { address, .. }, token, .. } = self;
         let (mut stream, mut status) = (TcpStream::connect(address).await?, [0; 12]);
         let request = format!(
             "GET {path} HTTP/1.1\r\nhost: {address}\r\nauthorization: Bearer {token}\r\n\r\n"
@@ -133,7 +155,7 @@ impl Relay {
 
     /// `/in/SOURCE`
     pub fn inbound(&self, source: &str) -> Entrance {
-        Entrance::bare(self.address, &format!("/in/{source}"))
+        Entrance::bare(self.endpoint.clone(), &format!("/in/{source}"))
     }
 
     /// `/relay`, naming these destinations in turn.
@@ -148,19 +170,19 @@ impl Relay {
             headers: format!("authorization: Bearer {}\r\n", self.token),
             before_body: fields.map(|fields| format!(r#"{{{fields},"body":"#)).collect(),
             after_body: "}",
-            ..Entrance::bare(self.address, "/relay")
+            ..Entrance::bare(self.endpoint.clone(), "/relay")
         }
     }
 }
 
 fn announced_address(stderr: &str) -> Option<SocketAddr> {
-    let (_, rest) = stderr.split_once("listening on http://")?;
+    let (_, rest) = stderr.split_once("listening on http")?.1.split_once("://")?;
     // Something must follow the port, or the line may be only half written.
     let (address, _) = rest.split_once(|c| !matches!(c, '0'..='9' | '.' | ':'))?;
     address.trim_end_matches(['.', ':']).parse().ok()
 }
 
-async fn call(to: SocketAddr, token: &str, method: &str, path: &str, json: &str) -> Result<Value> {
+async fn call(to: &Endpoint, token: &str, method: &str, path: &str, json: &str) -> Result<Value> {
     let read = |answer: &Message| match answer.body {
         [] => Ok(Value::Null),
         body => Ok(serde_json::from_slice(body)?),

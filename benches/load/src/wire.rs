@@ -8,6 +8,7 @@ use bytes::Buf;
 use httparse::{EMPTY_HEADER, Header, Status};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 /// A request or a response.
 pub struct Message<'a> {
@@ -41,25 +42,62 @@ impl Message<'_> {
     }
 }
 
+#[derive(Clone)]
+pub struct Endpoint {
+    pub address: SocketAddr,
+    /// Its certificate must be for `localhost`.
+    pub tls: Option<TlsConnector>,
+}
+
+impl From<SocketAddr> for Endpoint {
+    fn from(address: SocketAddr) -> Self {
+        Self { address, tls: None }
+    }
+}
+
+enum Stream {
+    Plain(TcpStream),
+    Tls(Box<TlsStream<TcpStream>>),
+}
+
 pub struct Connection {
-    stream: TcpStream,
+    stream: Stream,
     buffer: Vec<u8>,
 }
 
 impl Connection {
-    pub fn new(stream: TcpStream) -> Result<Self> {
-        stream.set_nodelay(true)?;
-        Ok(Self { stream, buffer: Vec::with_capacity(64 * 1024) })
+    fn new(stream: Stream) -> Self {
+        Self { stream, buffer: Vec::with_capacity(64 * 1024) }
     }
 
-    pub async fn open(address: SocketAddr) -> Result<Self> {
-        let stream = TcpStream::connect(address).await;
-        Self::new(stream.with_context(|| format!("cannot connect to {address}"))?)
+    pub async fn accept(socket: TcpStream, tls: Option<&TlsAcceptor>) -> Result<Self> {
+        socket.set_nodelay(true)?;
+        Ok(Self::new(match tls {
+            Some(tls) => Stream::Tls(Box::new(tls.accept(socket).await?.into())),
+            None => Stream::Plain(socket),
+        }))
+    }
+
+    pub async fn open(Endpoint { address, tls }: &Endpoint) -> Result<Self> {
+        let socket = TcpStream::connect(address).await;
+        let socket = socket.with_context(|| format!("cannot connect to {address}"))?;
+        socket.set_nodelay(true)?;
+        Ok(Self::new(match tls {
+            Some(tls) => {
+                Stream::Tls(Box::new(tls.connect("localhost".try_into()?, socket).await?.into()))
+            }
+            None => Stream::Plain(socket),
+        }))
     }
 
     /// Writes all the pieces in one system call. False if the peer has gone.
     pub async fn send(&mut self, mut pieces: impl Buf) -> bool {
-        self.stream.write_all_buf(&mut pieces).await.is_ok()
+        match &mut self.stream {
+            Stream::Plain(plain) => plain.write_all_buf(&mut pieces).await.is_ok(),
+            Stream::Tls(tls) => {
+                tls.write_all_buf(&mut pieces).await.is_ok() && tls.flush().await.is_ok()
+            }
+        }
     }
 
     /// Lends the next whole message to `read`. `None` if the peer has gone.
@@ -79,7 +117,11 @@ impl Connection {
                     }
                 }
             }
-            if let Ok(0) | Err(_) = self.stream.read_buf(&mut self.buffer).await {
+            let read = match &mut self.stream {
+                Stream::Plain(plain) => plain.read_buf(&mut self.buffer).await,
+                Stream::Tls(tls) => tls.read_buf(&mut self.buffer).await,
+            };
+            if let Ok(0) | Err(_) = read {
                 return Ok(None);
             }
         }

@@ -2,7 +2,6 @@
 
 mod backlog;
 mod bounded;
-mod bullmq;
 mod control;
 mod dashboards;
 mod hanging;
@@ -10,9 +9,12 @@ mod history;
 mod idle;
 mod large;
 mod latency;
+mod operations;
 mod postgres;
+mod race;
 mod redrive;
 mod routing;
+mod soak;
 mod sustained;
 mod throughput;
 
@@ -29,8 +31,12 @@ pub enum Scenario {
     Throughput,
     /// Time from sender to receiver at 2,000 a second, against one disk sync
     Latency,
-    /// Throughput against BullMQ on Redis; give it --seconds 3 or more, as Node warms up slowly
-    Bullmq,
+    /// Against nginx and BullMQ over sizes, senders, entrances, TLS, filters, templates and cores
+    Race,
+    /// Search, export, backup, restart, redrive and pull, on a small store and one ten times as large
+    Operations,
+    /// Half an hour of failing receivers, reloads and kills: memory, descriptors, disk and losses
+    Soak,
     /// Memory, restart time and drain rate with 10 million deliveries pending
     Backlog,
     /// Memory and start time with 100,000 idle destinations
@@ -62,7 +68,9 @@ pub async fn run_all(bench: &Bench) -> Result<()> {
         match scenario {
             Scenario::Throughput => throughput::run(bench).await?,
             Scenario::Latency => latency::run(bench).await?,
-            Scenario::Bullmq => bullmq::run(bench).await?,
+            Scenario::Race => race::run(bench).await?,
+            Scenario::Operations => operations::run(bench).await?,
+            Scenario::Soak => soak::run(bench).await?,
             Scenario::Backlog => backlog::run(bench).await?,
             Scenario::Idle => idle::run(bench).await?,
             Scenario::Hanging => hanging::run(bench).await?,

@@ -11,6 +11,7 @@ use crate::load::Entrance;
 use crate::nginx;
 use crate::relay::{MAIN, Relay, SECRET, route};
 use crate::report::verdict;
+use crate::tls::Sides;
 use crate::trial::Bench;
 
 const NGINX_SPELL: Duration = Duration::from_secs(2);
@@ -23,12 +24,13 @@ pub async fn run(bench: &Bench) -> Result<()> {
     let config = format!("[storage]\nmax_size = {max_size}\n{}", route(MAIN, flow.address));
     let relay = Relay::start(bench, &config).await?;
     let proxied = Flow::new(bench.bodies.clone(), None)?;
-    let (_nginx, address) = nginx::start(bench, proxied.address).await?;
+    let proxy = nginx::start(bench, proxied.address, Sides::default()).await?;
 
     let leg = total / u32::from(rounds);
     let hookwal = async || bench.rate(&flow, relay.inbound(MAIN), leg).await;
-    let nginx =
-        async || bench.rate(&proxied, Entrance::bare(address, "/hook"), NGINX_SPELL.min(leg)).await;
+    let nginx = async || {
+        bench.rate(&proxied, Entrance::bare(proxy.address, "/hook"), NGINX_SPELL.min(leg)).await
+    };
     Comparison::of(rounds, hookwal, nginx)
         .await?
         .report("/in/SOURCE against nginx", LEAST_OF_NGINX);

@@ -8,7 +8,7 @@ use crate::report::{self, Series, number};
 use crate::subject::Subject;
 use crate::trial::{Bench, Trial};
 
-pub const LEAST_OF_NGINX: f64 = 0.60;
+pub const LEAST_OF_NGINX: f64 = 0.65;
 const MOST_MEGABYTES: f64 = 64.0;
 /// Below this share of its core, something other than nginx set its pace.
 const SATURATED: f64 = 0.95;
