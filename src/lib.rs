@@ -13,3 +13,4 @@ mod policy;
 mod relay;
 mod signature;
 mod store;
+mod tls;

@@ -2,7 +2,6 @@
 //! that it came from, so that any node can stand behind a load balancer.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -10,15 +9,14 @@ use axum::response::Response;
 use http::header::{CONNECTION, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, Request, Version};
 use hyper::body::Incoming;
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::{Client, connect::HttpConnector};
+use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::watch;
 
 use crate::ingest::{Code, Rejection};
 use crate::signature::Token;
 use crate::store::postgres::View;
+use crate::tls::client::{Connector, connector, platform};
 
 /// The cluster's secret, a space, and the sender's address.
 const NODE: HeaderName = HeaderName::from_static("hookwal-node");
@@ -26,30 +24,18 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Peers {
     view: watch::Receiver<View>,
-    client: Client<HttpsConnector<HttpConnector>, Incoming>,
+    client: Client<Connector, Incoming>,
 }
 
 impl Peers {
-    pub fn new(view: watch::Receiver<View>) -> anyhow::Result<Self> {
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let tls = rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?;
+    pub fn new(view: watch::Receiver<View>) -> Self {
         // A machine without roots can still reach a leader over HTTP.
-        let rootless = || tls.clone().with_root_certificates(rustls::RootCertStore::empty());
-        let tls = tls
-            .clone()
-            .with_platform_verifier()
-            .unwrap_or_else(|_| rootless())
-            .with_no_client_auth();
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        let connector = connector(platform().ok(), CONNECT_TIMEOUT);
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(Duration::from_secs(5))
-            .build((tcp, tls).into());
-        Ok(Self { view, client })
+            .build(connector);
+        Self { view, client }
     }
 
     /// The address that a request came from, if another node has passed it on.

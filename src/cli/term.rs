@@ -45,11 +45,7 @@ pub struct Node {
 impl Node {
     pub async fn term(&mut self) -> anyhow::Result<()> {
         let server = self.config.as_ref().expect("only a cluster has a second term").server.clone();
-        let peers = self
-            .cluster
-            .as_ref()
-            .map(|cluster| Peers::new(cluster.view.subscribe()))
-            .transpose()?;
+        let peers = self.cluster.as_ref().map(|cluster| Peers::new(cluster.view.subscribe()));
         let (metrics, ports) =
             (Arc::new(Metrics::default()), Port::open_all(&self.bound, &server)?);
         let app = App::new(server.clone(), self.access()?, peers, metrics.clone());

@@ -6,15 +6,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls::RootCertStore;
-use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use serde::Deserialize;
 use url::Url;
 
 use super::error::{Invalid, field};
 use super::{Origin, parse_url};
+use crate::tls::pem::{self, Certificates};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `ca`, or `cert` and `key`")]
@@ -29,7 +27,7 @@ pub struct ClientTls {
     /// In place of the system's.
     pub roots: Option<Arc<RootCertStore>>,
     pub identity: Option<Arc<CertifiedKey>>,
-    certificates: [Option<Vec<CertificateDer<'static>>>; 2],
+    certificates: [Option<Certificates>; 2],
 }
 
 impl PartialEq for ClientTls {
@@ -47,46 +45,28 @@ impl Hash for ClientTls {
 }
 
 impl ClientTlsSpec {
-    /// The PEM parser's errors are left out, because they may quote a line of the key.
     pub fn compile(self, origin: Origin, directory: &Path) -> Result<Arc<ClientTls>, Invalid> {
-        let pem = |text: &str| match origin {
+        let read = |text: &str| match origin {
             _ if text.contains("-----BEGIN") => Ok(text.as_bytes().to_vec()),
             Origin::File => std::fs::read(directory.join(text))
                 .map_err(|error| format!("cannot read the file: {error}")),
             _ => Err("give the PEM text itself; only the config file may name a file".to_owned()),
         };
-        let certificates = |text: &str| {
-            let found = CertificateDer::pem_slice_iter(&pem(text)?).collect::<Result<Vec<_>, _>>();
-            let found = found.ok().filter(|found| !found.is_empty());
-            found.ok_or_else(|| "expected PEM certificates".to_owned())
-        };
+        let certificates = |text: &str| pem::certificates(&read(text)?);
         let ca = field("ca", self.ca, certificates)?;
         let chain = field("cert", self.cert, certificates)?;
-        let key = field("key", self.key, |text| {
-            PrivateKeyDer::from_pem_slice(&pem(text)?)
-                .map_err(|_| "expected an unencrypted PEM private key".to_owned())
-        })?;
+        let key = field("key", self.key, |text| pem::private_key(&read(text)?))?;
+        let mismatch = |error| Invalid::new("key", format!("must be the key of `cert` ({error})"));
         let identity = match (chain.clone(), key) {
-            (Some(chain), Some(key)) => {
-                Some(Arc::new(CertifiedKey::from_der(chain, key, &default_provider()).map_err(
-                    |error| Invalid::new("key", format!("must be the key of `cert` ({error})")),
-                )?))
-            }
+            (Some(chain), Some(key)) => Some(pem::identity(chain, key).map_err(mismatch)?.into()),
             (Some(_), None) => return Err(Invalid::new("cert", "needs `key` too")),
             (None, Some(_)) => return Err(Invalid::new("key", "needs `cert` too")),
             (None, None) => None,
         };
-        let roots = ca.as_deref().map(roots).transpose()?;
+        let roots = ca.clone().map(pem::roots).transpose();
+        let roots = roots.map_err(|error| Invalid::new("ca", error.to_string()))?.map(Arc::new);
         Ok(Arc::new(ClientTls { roots, identity, certificates: [ca, chain] }))
     }
-}
-
-fn roots(certificates: &[CertificateDer<'static>]) -> Result<Arc<RootCertStore>, Invalid> {
-    let mut roots = RootCertStore::empty();
-    for certificate in certificates {
-        roots.add(certificate.clone()).map_err(|error| Invalid::new("ca", error.to_string()))?;
-    }
-    Ok(Arc::new(roots))
 }
 
 #[derive(Deserialize)]

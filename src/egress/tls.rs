@@ -1,12 +1,8 @@
-//! TLS, verified as the platform does it. On Linux `SSL_CERT_FILE` replaces the system's roots.
+//! The TLS handshake with a receiver, by the platform's roots or the destination's own.
 
 use std::sync::Arc;
 
-use rustls::{
-    ClientConfig, ConfigBuilder, WantsVerifier, client::Resumption, crypto::aws_lc_rs,
-    pki_types::ServerName, sign::SingleCertAndKey,
-};
-use rustls_platform_verifier::BuilderVerifierExt;
+use rustls::{ClientConfig, client::Resumption, pki_types::ServerName, sign::SingleCertAndKey};
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 use url::Host;
@@ -16,7 +12,7 @@ use super::{
     reply::Failure,
     socket::{Socket, Stream},
 };
-use crate::{config::ClientTls, model::Cause};
+use crate::{config::ClientTls, model::Cause, tls::client};
 
 /// Reads the roots at first use, so that a machine without any still starts and delivers over HTTP.
 #[derive(Default)]
@@ -47,7 +43,7 @@ impl Tls {
 
     async fn connector_for(&self, own: &ClientTls) -> Result<TlsConnector, Failure> {
         let mut config = match &own.roots {
-            Some(roots) => builder().with_root_certificates(roots.clone()).with_no_client_auth(),
+            Some(roots) => client::trusting(roots.clone()),
             None => ClientConfig::clone(self.0.get_or_try_init(load).await?.config()),
         };
         if let Some(identity) = &own.identity {
@@ -60,26 +56,10 @@ impl Tls {
 }
 
 async fn load() -> Result<TlsConnector, Failure> {
-    let config = tokio::task::spawn_blocking(platform_config)
+    let config = tokio::task::spawn_blocking(client::platform)
         .await
         .map_err(|error| Failure::new(Cause::TLS, error))?;
-    let config = config.map_err(|error| {
-        Failure::new(
-            Cause::TLS,
-            format_args!("{error}; install ca-certificates or set SSL_CERT_FILE"),
-        )
-    })?;
-    Ok(connector(config))
-}
-
-fn platform_config() -> Result<ClientConfig, rustls::Error> {
-    Ok(builder().with_platform_verifier()?.with_no_client_auth())
-}
-
-fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
-    ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .expect("the default provider has the default versions")
+    config.map(connector).map_err(|error| Failure::new(Cause::TLS, error))
 }
 
 fn connector(mut config: ClientConfig) -> TlsConnector {

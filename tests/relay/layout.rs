@@ -11,7 +11,7 @@ const ROWS: [&[&str]; 8] = [
     &["store", "egress", "observe"],
     &["config"],
     &["policy", "expr", "signature"],
-    &["model"],
+    &["model", "tls"],
 ];
 
 fn row(folder: &str) -> Option<usize> {

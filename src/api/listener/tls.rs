@@ -8,14 +8,13 @@ use anyhow::{Context, anyhow};
 use parking_lot::RwLock;
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
 
 use crate::config::TlsFiles;
+use crate::tls::pem;
 
 /// The files are read, not watched, which also follows links that are swapped.
 const POLL: Duration = Duration::from_secs(2);
@@ -61,18 +60,15 @@ async fn follow(files: TlsFiles, certificate: Arc<Certificate>, mut hangups: Sig
     }
 }
 
-/// The PEM parser's errors are left out, because they may quote a line of the key.
 fn load(TlsFiles { cert, key }: &TlsFiles) -> anyhow::Result<Arc<CertifiedKey>> {
-    let read = |path: &Path| {
-        std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-    };
-    let chain = CertificateDer::pem_slice_iter(&read(cert)?).collect::<Result<Vec<_>, _>>();
-    let chain = chain.ok().filter(|chain| !chain.is_empty());
-    let chain = chain.with_context(|| format!("{} must hold PEM certificates", cert.display()))?;
-    let secret = PrivateKeyDer::from_pem_slice(&read(key)?)
-        .map_err(|_| anyhow!("{} must hold an unencrypted PEM private key", key.display()))?;
-    let pair = CertifiedKey::from_der(chain, secret, &default_provider()).with_context(|| {
+    let (chain, secret) = (read(cert, pem::certificates)?, read(key, pem::private_key)?);
+    let pair = pem::identity(chain, secret).with_context(|| {
         format!("{} must be the key of the first certificate in {}", key.display(), cert.display())
     })?;
     Ok(Arc::new(pair))
+}
+
+fn read<T>(path: &Path, parse: fn(&[u8]) -> Result<T, String>) -> anyhow::Result<T> {
+    let file = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    parse(&file).map_err(|why| anyhow!("{}: {why}", path.display()))
 }

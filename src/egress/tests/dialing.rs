@@ -1,11 +1,10 @@
 use futures_util::future::join_all;
-use rustls::{
-    ClientConfig, RootCertStore, ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer,
-};
+use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer};
 use tokio::net::TcpSocket;
 use tokio_rustls::TlsAcceptor;
 
 use super::*;
+use crate::tls::{client, pem};
 
 const FIRST: IpAddr = IpAddr::V4(std::net::Ipv4Addr::new(127, 0, 0, 1));
 const SECOND: IpAddr = IpAddr::V4(std::net::Ipv4Addr::new(127, 0, 0, 2));
@@ -127,7 +126,6 @@ async fn hanging_lookups_are_bounded_and_spare_names_that_resolve() {
 
 /// Posts twice to a receiver whose certificate is for `name` and ends in `year`.
 async fn post_over_tls(name: &str, year: i32, trusted: bool) -> (Reply, usize) {
-    let provider = Arc::new(aws_lc_rs::default_provider());
     let key = rcgen::KeyPair::generate().unwrap();
     let mut params = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
     params.not_after = rcgen::date_time_ymd(year, 1, 1);
@@ -135,15 +133,10 @@ async fn post_over_tls(name: &str, year: i32, trusted: bool) -> (Reply, usize) {
 
     let egress = egress();
     if trusted {
-        let mut roots = RootCertStore::empty();
-        roots.add(certificate.clone()).unwrap();
-        let client = ClientConfig::builder_with_provider(provider.clone())
-            .with_safe_default_protocol_versions()
-            .unwrap();
-        let client = client.with_root_certificates(roots).with_no_client_auth();
+        let client = client::trusting(pem::roots(vec![certificate.clone()]).unwrap());
         assert!(egress.dialer.tls.0.set(Arc::new(client).into()).is_ok());
     }
-    let server = ServerConfig::builder_with_provider(provider)
+    let server = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()
         .unwrap();
     let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());

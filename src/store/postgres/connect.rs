@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
+use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use rustls_platform_verifier::BuilderVerifierExt;
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio_postgres::config::{LoadBalanceHosts, TargetSessionAttrs};
 use tokio_postgres::{Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::tls::{client, pem};
 
 /// For each host.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -101,24 +101,21 @@ pub(super) fn failure(error: tokio_postgres::Error) -> io::Error {
 }
 
 fn tls(verifies: bool, roots: Option<&str>) -> anyhow::Result<ClientConfig> {
-    let provider = Arc::new(aws_lc_rs::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()?;
-    let builder = match roots {
-        Some("system") => builder.with_platform_verifier()?,
+    Ok(match roots {
+        Some("system") => client::platform()?,
         Some(path) => {
-            let mut store = RootCertStore::empty();
-            for certificate in CertificateDer::pem_file_iter(path)? {
-                store.add(certificate?)?;
-            }
-            builder.with_root_certificates(store)
+            let file = std::fs::read(path).map_err(|error| format!("cannot read it: {error}"));
+            let certificates = file.and_then(|file| pem::certificates(&file));
+            let certificates = certificates.map_err(|why| anyhow::anyhow!("sslrootcert: {why}"))?;
+            client::trusting(pem::roots(certificates)?)
         }
-        None if verifies => builder.with_platform_verifier()?,
+        None if verifies => client::platform()?,
         None => {
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(provider)))
+            let builder = client::builder();
+            let verifier = Arc::new(AnyCertificate(builder.crypto_provider().clone()));
+            builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth()
         }
-    };
-    Ok(builder.with_no_client_auth())
+    })
 }
 
 /// `prefer` and `require` encrypt, and do not ask who the server is.
