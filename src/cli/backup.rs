@@ -1,11 +1,10 @@
 //! `hookwal backup`.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use super::place::Place;
 use super::progress::with_bar;
-use super::{admin_token, log_tools};
+use super::{admin_token, log_tools, output};
 use crate::store::tools::{self, Source};
 
 #[derive(clap::Args)]
@@ -23,5 +22,5 @@ pub fn run(Arguments { place, destination }: Arguments) -> anyhow::Result<()> {
         let source = Source::observe(&data_dir, bar)?;
         tools::backup(source, &[admin_token::FILE], &destination, settings)
     })?;
-    Ok(writeln!(std::io::stdout(), "{verdict}the backup is in {}", destination.display())?)
+    output::line(format_args!("{verdict}the backup is in {}", destination.display()))
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::output;
+use super::place::CONFIG_FILE;
 use crate::config::Config;
 
 #[derive(clap::Args)]
@@ -16,9 +18,9 @@ pub struct Arguments {
 
 pub fn run(Arguments { file, config }: Arguments) -> anyhow::Result<()> {
     let from_environment = std::env::var_os("HOOKWAL_CONFIG").map(PathBuf::from);
-    let path = file.or(config).or(from_environment).unwrap_or_else(|| "hookwal.toml".into());
+    let path = file.or(config).or(from_environment).unwrap_or_else(|| CONFIG_FILE.into());
     let catalog = Config::load(Some(&path), false, crate::ingest::check_envelope)?.catalog;
     let (sources, destinations) = (catalog.sources().count(), catalog.destinations().count());
-    println!("{} is valid. Sources: {sources}. Destinations: {destinations}.", path.display());
-    Ok(())
+    let path = path.display();
+    output::line(format_args!("{path} is valid. Sources: {sources}. Destinations: {destinations}."))
 }

@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use super::output;
+use super::place::CONFIG_FILE;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The file to write, which must not exist
-    #[arg(default_value = "hookwal.toml")]
+    #[arg(default_value = CONFIG_FILE)]
     file: PathBuf,
 }
 

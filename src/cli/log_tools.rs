@@ -1,14 +1,14 @@
 //! `hookwal wal`: verify, dump and repair.
 
-use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressDrawTarget;
 
-use super::descriptors;
 use super::place::Place;
 use super::progress::with_bar;
+use super::{descriptors, output};
 use crate::config::Config;
 use crate::model::DestinationId;
 use crate::store::Settings;
@@ -42,7 +42,7 @@ pub fn prepare(place: &Place) -> Result<(Config, PathBuf, Settings)> {
     // A tool holds every file of the store open.
     descriptors::raise_limit();
     let (config, data_dir) = place.load()?;
-    anyhow::ensure!(
+    ensure!(
         config.storage.postgres.is_none(),
         "this works on files, and the store is in PostgreSQL; use that database's tools"
     );
@@ -55,9 +55,10 @@ pub fn prepare(place: &Place) -> Result<(Config, PathBuf, Settings)> {
 fn verify(place: &Place) -> Result<()> {
     let (_, data_dir, settings) = prepare(place)?;
     let verdict = with_bar(|bar| tools::verify(&Source::observe(&data_dir, bar)?, settings))?;
-    write!(io::stdout(), "{verdict}")?;
+    // A closed pipe ends a command with 0, which must not hide damage.
+    let shown = output::bytes(verdict.to_string().as_bytes());
     ensure!(verdict.is_sound(), "{} is damaged", data_dir.display());
-    Ok(())
+    shown
 }
 
 fn dump(place: &Place, bodies: bool) -> Result<()> {
@@ -90,5 +91,5 @@ fn repair(place: &Place) -> Result<()> {
             format!("{report}the original files and this report are in {}", originals.display())
         }
     };
-    Ok(writeln!(io::stdout(), "{said}")?)
+    output::line(said)
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 
 use super::place::Place;
-use super::{admin_token, cluster};
+use super::progress::with_bar;
+use super::{admin_token, cluster, output};
 use crate::store::Storage;
 use crate::store::tools::migrate;
 
@@ -55,9 +56,7 @@ pub fn run(Arguments { place, to }: Arguments) -> anyhow::Result<()> {
             "Remove storage.postgres from the config file, and start the relay.",
         ),
     };
-    let bar = indicatif::ProgressBar::new(0)
-        .with_style(indicatif::ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?);
-    let moving = || {
+    let moved = with_bar(|bar| {
         ensure!(!source.is_empty()?, "there is no store to move");
         let progress = |copied, total| {
             bar.update(|state| {
@@ -70,11 +69,8 @@ pub fn run(Arguments { place, to }: Arguments) -> anyhow::Result<()> {
             "the target already holds a store; nothing was changed"
         );
         admin_token::adopt(&data_dir, &cluster.view.borrow().admin_token).map(drop)
-    };
-    let moved = moving();
-    bar.finish_and_clear();
+    });
     runtime.block_on(database.tenure.as_ref().expect("it leads").release());
     moved?;
-    println!("Moved the store. The old files are kept as *.migrated. {next}");
-    Ok(())
+    output::line(format_args!("Moved the store. The old files are kept as *.migrated. {next}"))
 }

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::config::Config;
 
+pub const CONFIG_FILE: &str = "hookwal.toml";
+
 #[derive(clap::Args)]
 pub struct Place {
     /// The config file [default: ./hookwal.toml, if there is one]
@@ -28,7 +30,7 @@ impl Place {
         &self,
         read: impl FnOnce(Option<&Path>, bool) -> anyhow::Result<Config>,
     ) -> anyhow::Result<(Config, PathBuf)> {
-        let default = Path::new("hookwal.toml");
+        let default = Path::new(CONFIG_FILE);
         let file = self.config.as_deref().or(default.exists().then_some(default));
         let mut config = read(file, self.demo)?;
         // The demo has no token, so it never opens the real data just because a file names it.

@@ -4,8 +4,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 /// Clears the bar when the work ends, so that what is printed next stands alone.
 pub fn with_bar<T>(work: impl FnOnce(ProgressBar) -> T) -> T {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
-    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+    let bar = bar("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
     let done = work(bar.clone());
     bar.finish_and_clear();
     done
@@ -13,9 +12,13 @@ pub fn with_bar<T>(work: impl FnOnce(ProgressBar) -> T) -> T {
 
 /// The same for work that waits, with a bar of any layout.
 pub async fn with_counter<T>(layout: &str, work: impl AsyncFnOnce(&ProgressBar) -> T) -> T {
-    let style = ProgressStyle::with_template(layout).expect("the template is valid");
-    let bar = ProgressBar::no_length().with_style(style);
+    let bar = bar(layout);
     let done = work(&bar).await;
     bar.finish_and_clear();
     done
+}
+
+fn bar(layout: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(layout).expect("the template is valid");
+    ProgressBar::no_length().with_style(style)
 }

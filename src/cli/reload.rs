@@ -46,10 +46,9 @@ impl Reloader {
         let place = self.place.clone();
         let (mut config, _) = tokio::task::spawn_blocking(move || place.load()).await??;
         let sender_rate = config.server.sender_rate;
-        let asked = format!("{:?} {:?}", config.server, config.storage);
-        (config.server, config.storage) =
-            (Server { sender_rate, ..self.server.clone() }, self.storage.clone());
-        let needs_restart = asked != format!("{:?} {:?}", config.server, config.storage);
+        let server = Server { sender_rate, ..self.server.clone() };
+        let needs_restart = config.server != server || config.storage != self.storage;
+        (config.server, config.storage) = (server, self.storage.clone());
         let copy = kept.is_some().then(|| config.clone());
         if let Some(relay) = app.relay.get() {
             relay.reload(config).await.map_err(|rejection| anyhow::anyhow!(rejection.message))?;

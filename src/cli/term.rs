@@ -75,7 +75,9 @@ impl Node {
             relay.start_alerts();
             app.relay.get_or_init(|| relay);
             booted.cancel();
-            tenure.iter().for_each(|_| tracing::info!("leading"));
+            if tenure.is_some() {
+                tracing::info!("leading");
+            }
             loop {
                 self.reloader.next(&app, &mut self.config).await;
             }
@@ -85,7 +87,9 @@ impl Node {
         app.stopping.cancel();
         if ended.is_cancelled() {
             booted.cancel();
-            app.relay.get().iter().for_each(|relay| relay.abandon());
+            if let Some(relay) = app.relay.get() {
+                relay.abandon();
+            }
             let _ = timeout(PARTING, serving).await;
             return Ok(());
         }
@@ -129,10 +133,9 @@ impl Node {
             // A term keeps the admin token that it began with, so learning the cluster's ends it.
             let token = view.borrow().admin_token.clone();
             if !has_own_token && !token.is_empty() && admin_token::adopt(&self.data_dir, &token)? {
-                storage
-                    .and_then(|storage| storage.tenure)
-                    .iter()
-                    .for_each(|tenure| tenure.ended.cancel());
+                if let Some(tenure) = storage.and_then(|storage| storage.tenure) {
+                    tenure.ended.cancel();
+                }
                 return Ok(None);
             }
             if storage.is_some() {

@@ -17,7 +17,7 @@ use super::value::{
 };
 use crate::policy::Rate;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Server {
     pub listen: SocketAddr,
     /// Where the other nodes of a cluster reach this one.
@@ -87,7 +87,7 @@ impl TlsSpec {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Storage {
     /// Already joined to the file's directory.
     pub data_dir: Option<PathBuf>,
@@ -99,12 +99,12 @@ pub struct Storage {
 }
 
 /// It holds a password, which `Debug` leaves out.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct DatabaseUrl(pub String);
 
 impl std::fmt::Debug for DatabaseUrl {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "DatabaseUrl({:08x})", crc32fast::hash(self.0.as_bytes()))
+        f.debug_tuple("DatabaseUrl").finish_non_exhaustive()
     }
 }
 

@@ -28,4 +28,5 @@ pub use rate::Rate;
 pub use rules::{Backoff, CircuitRules, Retry, Rules, StatusSet};
 pub use sending::{Answer, Lease};
 pub use sliding_window::{Excess, SlidingWindow};
+pub use verdict::blames_message;
 pub use window::Standing;

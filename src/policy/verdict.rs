@@ -13,10 +13,15 @@ pub fn classify(cause: Cause, retry_on: &StatusSet) -> (Outcome, bool) {
         None => (Outcome::Retryable, true),
         Some(200..=299) => (Outcome::Delivered, false),
         Some(status) if retry_on.contains(status) => (Outcome::Retryable, true),
-        // These blame the message, and 410 pauses the destination instead.
-        Some(400 | 409 | 410 | 413 | 415 | 422) => (Outcome::Permanent, false),
+        // 410 pauses the destination instead.
+        Some(status) if blames_message(status) || cause == GONE => (Outcome::Permanent, false),
         Some(_) => (Outcome::Permanent, true),
     }
+}
+
+/// Whether a status finds fault with the message, so that sending it again cannot help.
+pub fn blames_message(status: u16) -> bool {
+    matches!(status, 400 | 409 | 413 | 415 | 422)
 }
 
 /// Whether the receiver says that it has too much to do.

@@ -16,6 +16,7 @@ use url::Url;
 use super::transport::{self, CONNECT_TIMEOUT, Client, root_cause};
 use crate::cli::exit::Exit;
 use crate::model::Outcome;
+use crate::policy::blames_message;
 
 const EXCERPT_BYTES: usize = 1024;
 /// The status decides, so a body that is slow to come is not waited for.
@@ -39,8 +40,8 @@ impl Reply {
     pub fn outcome(&self) -> Outcome {
         match self.status.map(|status| status.as_u16()) {
             Some(200..=299) => Outcome::Delivered,
-            // These blame the message. Others may come of a program that is still being written.
-            Some(400 | 409 | 413 | 415 | 422) => Outcome::Permanent,
+            Some(status) if blames_message(status) => Outcome::Permanent,
+            // Other statuses may come of a program that is still being written.
             _ => Outcome::Retryable,
         }
     }
