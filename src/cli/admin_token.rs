@@ -17,17 +17,23 @@ pub fn from_environment() -> anyhow::Result<Option<String>> {
         .transpose()
 }
 
-/// Makes the file if there is none.
-pub fn stored(data_dir: &Path) -> anyhow::Result<String> {
+/// None if there is no file, as with the demo.
+pub fn read(data_dir: &Path) -> anyhow::Result<Option<String>> {
     let path = data_dir.join(FILE);
     let text = match fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => write(&path, Token::generate()),
-        read => read,
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        read => read.with_context(|| format!("cannot read {}", path.display()))?,
     };
-    checked(
-        &text.with_context(|| format!("cannot use {}", path.display()))?,
-        &path.display().to_string(),
-    )
+    checked(&text, &path.display().to_string()).map(Some)
+}
+
+/// Makes the file if there is none.
+pub fn stored(data_dir: &Path) -> anyhow::Result<String> {
+    if let Some(token) = read(data_dir)? {
+        return Ok(token);
+    }
+    let path = data_dir.join(FILE);
+    write(&path, Token::generate()).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Puts the cluster's token in the file. True if that changed it.
@@ -49,6 +55,11 @@ fn checked(text: &str, origin: &str) -> anyhow::Result<String> {
     ensure!(
         !text.is_empty(),
         "{origin} is empty; put a token there, or remove it to have one made"
+    );
+    // No header could carry it, so nobody could get in.
+    ensure!(
+        !text.contains(char::is_control),
+        "{origin} has a line break or control character; it must be the token alone, in UTF-8"
     );
     Ok(text.into())
 }

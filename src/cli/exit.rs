@@ -1,4 +1,4 @@
-//! Exit codes that a script can tell apart. Clap ends bad usage with 2.
+//! Exit codes that a script can tell apart.
 
 use std::process::ExitCode;
 
@@ -7,6 +7,8 @@ use super::output::{self, ClosedPipe};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
     Failed = 1,
+    /// As clap has it.
+    Usage = 2,
     /// The relay is out of reach, not ready or busy, so a later try may work.
     Unavailable = 3,
     Denied = 4,

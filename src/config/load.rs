@@ -59,28 +59,21 @@ impl Config {
         environment: Environment,
         check: EnvelopeCheck,
     ) -> Result<Config, ConfigError> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let error = |Fault { offset, cause }| {
             let line = 1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
             ConfigError { file: path.into(), line: Some(line), cause }
         };
-        let document = Document::new(decode(bytes).map_err(error)?);
+        let text = str::from_utf8(bytes).map_err(|bad| {
+            let cause = "the file is not UTF-8; save it as UTF-8".into();
+            error(Fault { offset: bad.valid_up_to(), cause })
+        })?;
+        let document = Document::new(text);
         let directory = path.parent().unwrap_or(path);
         read(&document, directory, demo, environment, check).map_err(|fault| {
             // An unclosed bracket hides the tables after it, so it explains any other fault.
             let syntax = document.parts().filter_map(|part| part.syntax_fault());
             error(syntax.min_by_key(|fault| fault.offset).unwrap_or(fault))
         })
-    }
-}
-
-fn decode(bytes: &[u8]) -> Result<&str, Fault> {
-    let fault = |offset, cause| Fault { offset, cause: format!("{cause}; save it as UTF-8") };
-    match bytes {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, ..] | [_, 0, ..] => {
-            Err(fault(0, "the file is UTF-16"))
-        }
-        _ => str::from_utf8(bytes).map_err(|e| fault(e.valid_up_to(), "the file is not UTF-8")),
     }
 }
 

@@ -136,16 +136,15 @@ fn errors_give_the_line_and_cause_and_never_a_value() {
 }
 
 #[test]
-fn another_encoding_is_named() {
+fn another_encoding_is_refused_at_its_line() {
     let utf16: Vec<u8> = "\u{feff}[log]".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert!(parse(&utf16, false).unwrap_err().cause.contains("UTF-16"));
-    assert!(parse(&utf16[2..], false).unwrap_err().cause.contains("UTF-16"));
+    assert!(parse(&utf16, false).unwrap_err().cause.contains("save it as UTF-8"));
     assert_eq!(parse(b"\n# caf\xe9", false).unwrap_err().line, Some(2));
 }
 
 #[test]
 fn a_destinations_tables_may_be_scattered_and_headers_in_strings_stay_text() {
-    let text = "[destinations.\"a\".headers]\nx = '''\n[destinations.b]'''\n# [destinations.c]\n\
+    let text = "\u{feff}[destinations.\"a\".headers]\nx = '''\n[destinations.b]'''\n# [destinations.c]\n\
         [destinations.d]\nurl = 'http://d'\n  [ destinations . a ]\nurl = 'http://a'";
     let catalog = parse(text, false).unwrap().catalog;
     assert_eq!(catalog.destinations().map(|d| d.name.as_str()).collect::<Vec<_>>(), ["a", "d"]);

@@ -5,11 +5,6 @@ use std::process::{Command, Stdio};
 
 use crate::support::*;
 
-/// A shell in the relay's folder that knows its address and token.
-fn shell(relay: &Relay) -> Launch {
-    relay.launch.clone().env("HOOKWAL_URL", format!("http://{}", relay.address))
-}
-
 /// The words are split at spaces.
 fn spawn(shell: &Launch, words: &str) -> Process {
     let mut launch = shell.clone();
@@ -39,8 +34,8 @@ fn data(shell: &Launch, words: &str) -> Value {
 fn send_delivers_the_exact_bytes_and_can_wait_for_the_outcome() {
     let receiver = Receiver::in_turn([Status(200), Status(422)]);
     let relay = Relay::start(&app(&receiver, &[]));
-    let (shell, body) = (shell(&relay), r#"{"b": 1.10,  "a": 12345678901234567890123}"#);
-    fs::write(shell.path("body.json"), body).unwrap();
+    let (shell, body) = (relay.shell(), r#"{"b": 1.10,  "a": 12345678901234567890123}"#);
+    fs::write(shell.path("body.json"), format!("\u{feff}{body}\r\n")).unwrap();
 
     let message = data(&shell, "send -d app -H x-trace:7 --wait @body.json");
     let (id, seen) = (text(&message["id"]), &receiver.seen()[0]);
@@ -50,7 +45,42 @@ fn send_delivers_the_exact_bytes_and_can_wait_for_the_outcome() {
     assert!(run(&shell, "send -d app --wait 2", 6).0.contains("HTTP 422"));
     assert!(ok(&shell, "send -t nobody 3").ends_with("matches no destination"));
     assert!(run(&shell, "send -d app {", 1).1.contains("expected JSON"));
+    assert!(run(&shell, "send -d app -H a:1 -H A:2 4", 1).1.contains("twice"));
     run(&shell, "send 1", 2);
+}
+
+#[test]
+fn send_goes_on_waiting_through_a_restart() {
+    let receiver = Receiver::always(Hold);
+    let mut relay = Relay::start(&app(&receiver, &[]));
+    let mut send = spawn(&relay.shell(), "send -d app --wait 1");
+    receiver.wait(1);
+    linger();
+    relay.keep_address();
+    relay.kill();
+    wait_until("it says so", || send.stderr.text().contains("waiting for it"));
+    receiver.answer(Status(200));
+    relay.start_again();
+    assert_eq!(send.exit().code(), Some(0));
+}
+
+#[test]
+fn a_filter_before_an_action_is_refused_rather_than_ignored() {
+    let relay = Relay::start("");
+    for words in [
+        "dead-letters --destination a groups",
+        "destinations --tenant a set b {}",
+        "jobs -n 1 list",
+    ] {
+        assert!(run(&relay.shell(), words, 2).1.contains("after the action"));
+    }
+    assert_eq!(ok(&relay.shell(), "dead-letters --json groups --destination a"), "[]");
+}
+
+#[test]
+fn a_token_that_no_header_could_carry_stops_the_start() {
+    let said = Launch::bare().env("HOOKWAL_TOKEN", "# admin\nhush").refusal();
+    assert!(said.contains("line break") && !said.contains("hush"), "{said}");
 }
 
 #[test]
@@ -70,7 +100,7 @@ fn a_local_relay_and_its_token_are_found_without_the_configs_secrets() {
 #[test]
 fn exit_codes_tell_failures_apart_and_no_secret_is_repeated() {
     let (relay, closed) = (Relay::start(""), ClosedPort::reserve());
-    let shell = shell(&relay);
+    let shell = relay.shell();
     assert!(run(&shell, "messages --since never", 1).1.contains("`since`"));
     let said = run(&shell, &format!("status --url {}/hush", closed.url()), 3).1
         + &run(&shell, "status --token hush", 4).1
@@ -86,7 +116,7 @@ fn lists_follow_pages_and_an_export_is_whole_or_ends_quietly_at_a_closed_pipe() 
     for _ in 0..2 {
         relay.accept((0..1000).map(|n| json!({"type": "a&b", "body": n})).collect());
     }
-    let shell = shell(&relay);
+    let shell = relay.shell();
     assert_eq!(data(&shell, "messages --type a&b -n 1500").as_array().unwrap().len(), 1500);
     assert_eq!(ok(&shell, "messages list -q 999").lines().count(), 3);
     assert_eq!(ok(&shell, "export messages --status unrouted").lines().count(), 2000);
@@ -106,7 +136,7 @@ fn a_receivers_words_cannot_steer_the_terminal() {
     let relay = Relay::start(&app(&receiver, &[]));
     relay.send("app", 1);
     let letter = &relay.wait_dead_letters(1)[0];
-    let shown = ok(&shell(&relay), &format!("dead-letters show {}", text(&letter["id"])));
+    let shown = ok(&relay.shell(), &format!("dead-letters show {}", text(&letter["id"])));
     assert!(shown.ends_with("a[2Jb  cd"), "{shown:?}");
 }
 
@@ -114,7 +144,7 @@ fn a_receivers_words_cannot_steer_the_terminal() {
 fn dead_letters_are_grouped_reviewed_and_redriven() {
     let receiver = Receiver::always(Status(400));
     let relay = Relay::start(&app(&receiver, &[]));
-    let shell = shell(&relay);
+    let shell = relay.shell();
     relay.send_many("app", 6);
     let letters = relay.wait_dead_letters(6);
     assert_eq!(data(&shell, "status")["troubled"][0]["name"], "app");
@@ -139,7 +169,7 @@ fn dead_letters_are_grouped_reviewed_and_redriven() {
 #[test]
 fn destinations_and_tokens_are_made_steered_and_removed() {
     let (relay, receiver) = (Relay::start(ALLOW_LOOPBACK), Receiver::always(Status(200)));
-    let shell = shell(&relay);
+    let shell = relay.shell();
     ok(&shell, &format!("destinations set shop {}", json!({"url": receiver.url()})));
     assert_eq!(data(&shell, "destinations pause shop")["paused"], true);
     ok(&shell, "destinations test shop");
@@ -163,8 +193,8 @@ fn destinations_and_tokens_are_made_steered_and_removed() {
 fn tail_prints_the_changes_that_match_and_follows_a_restart() {
     let receiver = Receiver::always(Status(200));
     let mut relay = Relay::start(&app(&receiver, &[]));
-    let tail = spawn(&shell(&relay), "tail --status completed");
-    relay.launch.args[2] = relay.address.to_string().leak();
+    let tail = spawn(&relay.shell(), "tail --status completed");
+    relay.keep_address();
     for round in 1..=2 {
         wait_until("it follows", || tail.stderr.text().matches("following").count() == round);
         let receipt = relay.send("app", round);

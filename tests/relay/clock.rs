@@ -50,9 +50,6 @@ fn a_clock_step_neither_stalls_nor_hastens_nor_expires_a_retry() {
             assert_waited(&tries[0], &tries[1], ms(2000));
         }
         // Receivers compare this header with their own clocks. It also proves that the step took.
-        let last = receiver.seen().pop().unwrap();
-        let signed_at: i64 = last.header("webhook-timestamp").unwrap().parse().unwrap();
-        let ahead = signed_at - jiff::Timestamp::now().as_second();
-        assert!((ahead - offset).abs() < 300, "signed {ahead} s ahead, not {offset} s");
+        receiver.seen().pop().unwrap().assert_signed_ahead(offset);
     }
 }

@@ -9,7 +9,7 @@ fn config(retry: &str) -> String {
 }
 
 fn listen(relay: &Relay, forward: &str, more: &[&'static str]) -> Process {
-    let mut launch = relay.launch.clone().env("HOOKWAL_URL", format!("http://{}", relay.address));
+    let mut launch = relay.shell();
     launch.args = vec!["listen", "laptop", "--forward", forward.to_owned().leak()];
     launch.args(more).spawn()
 }
@@ -106,7 +106,7 @@ fn it_rides_out_a_restart_of_the_relay() {
     let worker = listen(&relay, &program.url(), &["--json"]);
     relay.send("laptop", 1);
     wait_lines(&worker, 1);
-    relay.launch.args[2] = relay.address.to_string().leak();
+    relay.keep_address();
     relay.kill();
     wait_until("it says so", || worker.stderr.text().contains("cannot reach the relay"));
     relay.start_again();

@@ -280,10 +280,7 @@ fn a_clock_step_across_a_restart_stalls_no_retry_and_keeps_ids_in_order() {
         relay = launch.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").start();
         relay.wait_stats(json!({"completed": ids.len(), "failed": 0}));
 
-        let last = receiver.seen().pop().unwrap();
-        let signed_at: i64 = last.header("webhook-timestamp").unwrap().parse().unwrap();
-        let ahead = signed_at - jiff::Timestamp::now().as_second();
-        assert!((ahead - offset).abs() < 300, "signed {ahead} s ahead, not {offset} s");
+        receiver.seen().pop().unwrap().assert_signed_ahead(offset);
     }
     ids.push(text(&relay.send("app", "last")["id"]).to_owned());
     assert!(ids.is_sorted_by(|a, b| a < b), "{ids:?}");

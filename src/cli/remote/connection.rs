@@ -1,7 +1,6 @@
 //! Which relay to call, and with which token.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 
@@ -36,7 +35,9 @@ impl Connection {
             None => local_url(&local()?.0.server)?,
         };
         let token = match &self.token {
-            None if is_loopback(&url) => stored_token(&local()?.1)?,
+            None if is_loopback(&url) => {
+                admin_token::read(&local()?.1).context("no --token is given")?
+            }
             given => given.clone(),
         };
         Api::new(&url, token.as_deref())
@@ -88,17 +89,6 @@ fn is_loopback(url: &Url) -> bool {
         Host::Ipv4(address) => address.is_loopback(),
         Host::Ipv6(address) => address.is_loopback(),
     })
-}
-
-/// The demo has none.
-fn stored_token(data_dir: &Path) -> Result<Option<String>> {
-    let path = data_dir.join(admin_token::FILE);
-    match fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => {
-            read.map(Some).with_context(|| format!("cannot read {}; pass --token", path.display()))
-        }
-    }
 }
 
 #[cfg(test)]

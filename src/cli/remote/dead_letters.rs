@@ -5,22 +5,16 @@ use anyhow::Result;
 use super::api::{Api, path};
 use super::deliveries;
 use super::filters::Search;
+use super::listing::ListOr;
 use crate::cli::output::Format;
 
 const COLUMNS: &[&str] = &["id", "failed_at", "destination", "type", "attempts", "last_error"];
 const GROUPS: &[&str] = &["destination", "cause", "count", "first_at", "last_at", "error"];
 
-#[derive(clap::Args)]
-#[command(after_help = "For many at once, see `hookwal jobs redrive` and `hookwal jobs discard`.")]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    search: Search,
-}
+pub type Arguments = ListOr<Action, Search>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Search, newest first; the default
     List(Search),
     /// Count them by destination and cause
@@ -33,8 +27,8 @@ enum Action {
     Discard { id: String },
 }
 
-pub async fn run(api: &Api, format: Format, Arguments { action, search }: Arguments) -> Result<()> {
-    match action.unwrap_or(Action::List(search)) {
+pub async fn run(api: &Api, format: Format, arguments: Arguments) -> Result<()> {
+    match arguments.action(Action::List)? {
         Action::List(search) => search.show(api, format, "dead-letters", COLUMNS).await,
         Action::Groups(search) => search.show(api, format, "error-groups", GROUPS).await,
         Action::Show { id } => deliveries::show(api, format, &id).await,

@@ -5,21 +5,16 @@ use serde_json::Value;
 
 use super::api::{Api, path};
 use super::filters::Search;
+use super::listing::ListOr;
 use crate::cli::output::{self, Format, text};
 
 pub const COLUMNS: &[&str] =
     &["id", "destination", "status", "attempts", "waiting_for", "last_error"];
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    search: Search,
-}
+pub type Arguments = ListOr<Action, Search>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Search, newest first; the default
     List(Box<Search>),
     /// Show one, with each attempt
@@ -30,8 +25,8 @@ enum Action {
     Cancel { id: String },
 }
 
-pub async fn run(api: &Api, format: Format, Arguments { action, search }: Arguments) -> Result<()> {
-    match action.unwrap_or(Action::List(search.into())) {
+pub async fn run(api: &Api, format: Format, arguments: Arguments) -> Result<()> {
+    match arguments.action(|search| Action::List(search.into()))? {
         Action::List(search) => search.show(api, format, "deliveries", COLUMNS).await,
         Action::Show { id } => show(api, format, &id).await,
         Action::Retry { id } => {

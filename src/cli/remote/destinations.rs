@@ -6,22 +6,17 @@ use serde_json::{Value, json};
 
 use super::api::{Api, path};
 use super::filters::{self, Limit};
+use super::listing::ListOr;
 use super::{input, send};
 use crate::cli::output::{self, Format, text};
 
 pub const COLUMNS: &[&str] =
     &["name", "circuit", "waiting_for", "pending", "dead_letters", "oldest_pending_age", "url"];
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    listing: Listing,
-}
+pub type Arguments = ListOr<Action, Listing>;
 
-#[derive(clap::Args)]
-struct Listing {
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Listing {
     /// Only this tenant's
     #[arg(long)]
     tenant: Option<String>,
@@ -30,7 +25,7 @@ struct Listing {
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List them by name; the default
     List(Listing),
     /// Show one
@@ -62,13 +57,9 @@ enum Action {
     },
 }
 
-pub async fn run(
-    api: &Api,
-    format: Format,
-    Arguments { action, listing }: Arguments,
-) -> Result<()> {
+pub async fn run(api: &Api, format: Format, arguments: Arguments) -> Result<()> {
     let at = |name: &str| path("destinations", name);
-    match action.unwrap_or(Action::List(listing)) {
+    match arguments.action(Action::List)? {
         Action::List(Listing { tenant, limit }) => {
             let query = filters::query(&json!({"tenant": tenant}))?;
             format.list(limit.fetch(api, "destinations", &query).await?, COLUMNS)

@@ -1,5 +1,7 @@
 //! The filters that lists, exports and jobs share. The relay checks their values.
 
+use std::num::NonZeroUsize;
+
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -7,7 +9,7 @@ use serde_json::{Map, Value};
 use super::api::Api;
 use crate::cli::output::Format;
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args, Default, PartialEq, Serialize)]
 pub struct Filters {
     /// pending, delivering, completed, failed, cancelled or unrouted
     #[arg(long)]
@@ -56,20 +58,20 @@ pub fn query(flags: &impl Serialize) -> Result<String> {
     Ok(given(flags)?.into_iter().filter_map(pair).collect())
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct Limit {
-    /// Show at most this many
-    #[arg(long, short = 'n', default_value = "100")]
-    limit: std::num::NonZeroUsize,
+    /// Show at most this many [default: 100]
+    #[arg(long, short = 'n')]
+    limit: Option<NonZeroUsize>,
 }
 
 impl Limit {
     pub async fn fetch(&self, api: &Api, list: &str, query: &str) -> Result<Vec<Value>> {
-        api.list(list, query, self.limit.get()).await
+        api.list(list, query, self.limit.map_or(100, NonZeroUsize::get)).await
     }
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct Search {
     #[command(flatten)]
     filters: Filters,

@@ -14,6 +14,6 @@ pub fn json(argument: &str) -> Result<Box<RawValue>> {
         }
         (text, None) => text.to_owned(),
     };
-    RawValue::from_string(text)
+    RawValue::from_string(text.trim_start_matches('\u{feff}').into())
         .context(r#"expected JSON such as '{"id": 7}', @FILE, or - for standard input"#)
 }

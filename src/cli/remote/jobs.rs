@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::api::{Api, path};
 use super::filters::{Filters, Limit, given};
+use super::listing::ListOr;
 use super::outage::ride_out;
 use crate::cli::exit::Exit;
 use crate::cli::output::{self, Format, text};
@@ -16,16 +17,10 @@ use crate::cli::progress::with_counter;
 const COLUMNS: &[&str] = &["id", "created_at", "action", "state", "matched", "done", "reason"];
 const POLL: Duration = Duration::from_millis(200);
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    limit: Limit,
-}
+pub type Arguments = ListOr<Action, Limit>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List them, newest first; the default
     List(Limit),
     /// Send dead letters again
@@ -49,7 +44,7 @@ enum Action {
 }
 
 #[derive(clap::Args, Serialize)]
-struct Order {
+pub struct Order {
     #[command(flatten)]
     #[serde(flatten)]
     filters: Filters,
@@ -75,9 +70,9 @@ struct Order {
     detach: bool,
 }
 
-pub async fn run(api: &Api, format: Format, Arguments { action, limit }: Arguments) -> Result<()> {
+pub async fn run(api: &Api, format: Format, arguments: Arguments) -> Result<()> {
     let at = |id: &str| path("jobs", id);
-    match action.unwrap_or(Action::List(limit)) {
+    match arguments.action(Action::List)? {
         Action::List(limit) => format.list(limit.fetch(api, "jobs", "").await?, COLUMNS),
         Action::Redrive(order) => create(api, format, "redrive", order).await,
         Action::Discard(order) => create(api, format, "discard", order).await,

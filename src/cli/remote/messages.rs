@@ -7,21 +7,16 @@ use serde_json::{Value, json};
 
 use super::api::{Api, path};
 use super::filters::Search;
+use super::listing::ListOr;
 use super::{deliveries, send};
 use crate::cli::output::{self, Format};
 
 const COLUMNS: &[&str] = &["id", "accepted_at", "source", "type", "tenant", "statuses"];
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    search: Search,
-}
+pub type Arguments = ListOr<Action, Search>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Search, newest first; the default
     List(Box<Search>),
     /// Show one, with its headers and deliveries
@@ -39,9 +34,9 @@ enum Action {
     Erase { id: String },
 }
 
-pub async fn run(api: &Api, format: Format, Arguments { action, search }: Arguments) -> Result<()> {
+pub async fn run(api: &Api, format: Format, arguments: Arguments) -> Result<()> {
     let message = |id: &str| path("messages", id);
-    match action.unwrap_or(Action::List(search.into())) {
+    match arguments.action(|search| Action::List(search.into()))? {
         Action::List(search) => search.show(api, format, "messages", COLUMNS).await,
         Action::Show { id } => format.show(&api.get(&message(&id)).await?, show),
         Action::Body { id } => {

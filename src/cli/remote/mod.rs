@@ -11,6 +11,7 @@ mod forward;
 mod input;
 mod jobs;
 mod listen;
+mod listing;
 mod messages;
 mod outage;
 mod send;
@@ -41,6 +42,7 @@ pub enum Command {
     /// Search, show, retry or cancel deliveries
     Deliveries(Remote<deliveries::Arguments>),
     /// Search, group, retry or discard dead letters
+    #[command(after_help = "For many at once, see `hookwal jobs redrive` and `jobs discard`.")]
     DeadLetters(Remote<dead_letters::Arguments>),
     /// List, define and steer destinations
     Destinations(Remote<destinations::Arguments>),

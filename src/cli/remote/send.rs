@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::api::{Api, path};
+use super::outage::ride_out;
 use super::{deliveries, filters, input};
 use crate::cli::exit::Exit;
 use crate::cli::output::{self, Format, text};
@@ -60,17 +61,13 @@ pub struct Arguments {
 #[derive(Serialize)]
 struct Envelope<'a> {
     body: &'a RawValue,
-    headers: BTreeMap<&'a str, &'a str>,
+    headers: BTreeMap<String, &'a str>,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
 
 pub async fn run(api: &Api, format: Format, arguments: Arguments) -> Result<()> {
-    let headers = arguments.header.iter().map(|header| {
-        let (name, value) = header.split_once(':').context("--header: expected NAME: VALUE")?;
-        Ok((name.trim(), value.trim()))
-    });
-    let (headers, body) = (headers.collect::<Result<_>>()?, input::json(&arguments.body)?);
+    let (headers, body) = (headers(&arguments.header)?, input::json(&arguments.body)?);
     let envelope = Envelope { body: &body, headers, rest: filters::given(&arguments)? };
     let receipt = api.post("/relay", &envelope).await?;
     if !arguments.wait {
@@ -78,7 +75,8 @@ pub async fn run(api: &Api, format: Format, arguments: Arguments) -> Result<()> 
     }
     let message = path("messages", &text(&receipt["id"]));
     loop {
-        let message = api.get(&message).await?;
+        // The message is stored, so to fail with "try again" would have a script send it twice.
+        let message = ride_out(async || api.get(&message).await).await?;
         let made = message["deliveries"].as_array().map_or(&[][..], Vec::as_slice);
         if made.iter().all(|one| one["status"] != "pending" && one["status"] != "delivering") {
             format.show(&message, |_| output::table(made, deliveries::COLUMNS))?;
@@ -91,6 +89,16 @@ pub async fn run(api: &Api, format: Format, arguments: Arguments) -> Result<()> 
         }
         tokio::time::sleep(POLL).await;
     }
+}
+
+fn headers(lines: &[String]) -> Result<BTreeMap<String, &str>> {
+    let mut headers = BTreeMap::new();
+    for line in lines {
+        let (name, value) = line.split_once(':').context("--header: expected NAME: VALUE")?;
+        let earlier = headers.insert(name.trim().to_ascii_lowercase(), value.trim());
+        ensure!(earlier.is_none(), "--header: a name is given twice; join its values with commas");
+    }
+    Ok(headers)
 }
 
 pub fn show_receipt(receipt: &Value) -> Result<()> {

@@ -5,20 +5,15 @@ use serde_json::json;
 
 use super::api::{Api, path};
 use super::filters::Limit;
+use super::listing::ListOr;
 use crate::cli::output::{self, Format, text};
 
 const COLUMNS: &[&str] = &["name", "scopes", "tenant", "created_at"];
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    limit: Limit,
-}
+pub type Arguments = ListOr<Action, Limit>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List them, newest first; the default
     List(Limit),
     /// Make one, and print it this once
@@ -35,8 +30,8 @@ enum Action {
     Revoke { name: String },
 }
 
-pub async fn run(api: &Api, format: Format, Arguments { action, limit }: Arguments) -> Result<()> {
-    match action.unwrap_or(Action::List(limit)) {
+pub async fn run(api: &Api, format: Format, arguments: Arguments) -> Result<()> {
+    match arguments.action(Action::List)? {
         Action::List(limit) => format.list(limit.fetch(api, "tokens", "").await?, COLUMNS),
         Action::Create { name, scopes, tenant } => {
             let made = api

@@ -56,6 +56,14 @@ impl Seen {
         self.header("hookwal-attempt").expect("a hookwal-attempt").parse().unwrap()
     }
 
+    /// Asserts that the relay's wall clock was about this many seconds ahead of the test's.
+    #[track_caller]
+    pub fn assert_signed_ahead(&self, offset: i64) {
+        let signed_at: i64 = self.header("webhook-timestamp").unwrap().parse().unwrap();
+        let ahead = signed_at - jiff::Timestamp::now().as_second();
+        assert!((ahead - offset).abs() < 300, "signed {ahead} s ahead, not {offset} s");
+    }
+
     pub fn text(&self) -> &str {
         str::from_utf8(&self.body).unwrap()
     }

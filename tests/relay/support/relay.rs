@@ -22,13 +22,7 @@ impl Relay {
     #[track_caller]
     pub(super) fn launch(launch: Launch) -> Self {
         let process = launch.spawn();
-        let address = wait_for(|| {
-            assert!(!process.stderr.has_ended(), "the relay did not start");
-            let said = process.stderr.text();
-            let (_, rest) = said.split_once("listening on http://").ok_or("no address yet")?;
-            let address = rest.split(|c| !matches!(c, '0'..='9' | '.' | ':')).next().unwrap();
-            Ok(address.parse().unwrap())
-        });
+        let address = address_after(&process.stderr, "listening on http://");
         let relay = Self { address, process, launch };
         // A node that learns its cluster's admin token closes its connections.
         let ask = || Connection::open(address).send(&relay.anonymous("GET", "/ready"));
@@ -63,6 +57,17 @@ impl Relay {
     pub fn crash_and_restart(&mut self) {
         self.kill();
         self.start_again();
+    }
+
+    /// Has later starts take the same port, for a client that outlasts this process.
+    pub fn keep_address(&mut self) {
+        let flag = self.launch.args.iter().position(|&word| word == "--listen").unwrap();
+        self.launch.args[flag + 1] = self.address.to_string().leak();
+    }
+
+    /// A shell in the relay's folder that knows its address and token.
+    pub fn shell(&self) -> Launch {
+        self.launch.clone().env("HOOKWAL_URL", format!("http://{}", self.address))
     }
 
     pub fn anonymous(&self, method: &str, path: &str) -> Request {

@@ -1,3 +1,5 @@
+//! What a process or a stream has said so far.
+
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -36,9 +38,11 @@ impl Transcript {
 }
 
 /// Waits for `words`, and gives the address that follows them.
+#[track_caller]
 pub fn address_after(said: &Transcript, words: &str) -> std::net::SocketAddr {
     super::wait_for(|| {
-        let said = said.text();
+        let (has_ended, said) = (said.has_ended(), said.text());
+        assert!(!has_ended || said.contains(words), "it did not start: {said}");
         let (_, rest) = said.split_once(words).ok_or(said.clone())?;
         let address = rest.split(|c| !matches!(c, '0'..='9' | '.' | ':')).next().unwrap();
         address.parse().map_err(|_| said.clone())

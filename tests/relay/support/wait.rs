@@ -1,3 +1,5 @@
+//! Waiting for a condition, never for a fixed time.
+
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
