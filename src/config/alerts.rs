@@ -3,19 +3,10 @@
 use std::time::Duration;
 
 use bytesize::{ByteSize, GIB};
-use serde::Deserialize;
 
 use super::error::{Invalid, field};
-use super::spec::Scalar;
+use super::spec::AlertsSpec;
 use super::value::{period, size};
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub struct AlertsSpec {
-    backlog_age: Option<Scalar>,
-    min_free: Option<Scalar>,
-    quiet: Option<Scalar>,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Thresholds {

@@ -77,12 +77,11 @@ impl fmt::Debug for Destination {
 
 impl DestinationSpec {
     pub fn compile(self, name: &str, catalog: &Catalog) -> Result<Destination, Invalid> {
-        let refuse = |cause| Invalid { path: Vec::new(), cause };
-        let name = value::name(name).map_err(refuse)?;
+        let name = value::name(name).map_err(Invalid::whole)?;
         let has_credentials = self.tls.is_some() || self.oauth2.is_some();
         let reserved = DestinationId::URL_PREFIX;
         if name.starts_with(reserved) {
-            return Err(refuse(format!("names that start with `{reserved}` are reserved")));
+            return Err(Invalid::whole(format!("names that start with `{reserved}` are reserved")));
         }
         let tls = self.tls.map(|tls| tls.compile(self.origin, &catalog.directory));
         let oauth2 = self.oauth2.map(|oauth2| oauth2.compile());

@@ -38,6 +38,11 @@ impl Invalid {
         Self { path: vec![key.to_string()], cause: cause.into() }
     }
 
+    /// For a fault of the table itself, such as its name.
+    pub fn whole(cause: impl Into<String>) -> Self {
+        Self { path: Vec::new(), cause: cause.into() }
+    }
+
     pub fn within(mut self, key: &str) -> Self {
         self.path.insert(0, key.into());
         self

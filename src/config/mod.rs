@@ -16,6 +16,7 @@ mod load;
 mod reaching;
 mod routes;
 mod rules;
+mod scalar;
 mod schedule;
 mod settings;
 mod source;

@@ -7,20 +7,12 @@ use std::sync::Arc;
 
 use rustls::RootCertStore;
 use rustls::sign::CertifiedKey;
-use serde::Deserialize;
 use url::Url;
 
 use super::error::{Invalid, field};
+use super::spec::{ClientTlsSpec, OAuth2Spec};
 use super::{Origin, parse_url};
 use crate::tls::pem::{self, Certificates};
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table with `ca`, or `cert` and `key`")]
-pub struct ClientTlsSpec {
-    ca: Option<String>,
-    cert: Option<String>,
-    key: Option<String>,
-}
 
 /// Two are equal if they have the same certificates, each of which was checked against its key.
 pub struct ClientTls {
@@ -67,15 +59,6 @@ impl ClientTlsSpec {
         let roots = roots.map_err(|error| Invalid::new("ca", error.to_string()))?.map(Arc::new);
         Ok(Arc::new(ClientTls { roots, identity, certificates: [ca, chain] }))
     }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub struct OAuth2Spec {
-    token_url: String,
-    client_id: String,
-    client_secret: String,
-    scope: Option<String>,
 }
 
 /// Client credentials. Not `Debug`: it holds a secret.

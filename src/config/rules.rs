@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::{Invalid, field, list};
-use super::spec::{CircuitSpec, RetrySpec, RulesSpec, ScalarOr};
+use super::scalar::ScalarOr;
+use super::spec::{CircuitSpec, RetrySpec, RulesSpec};
 use super::value::{choice, number, parse_duration, period, timeout};
 use crate::policy::{Backoff, CircuitRules, Retry, Rules, StatusSet};
 

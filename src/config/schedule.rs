@@ -4,24 +4,16 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde::Deserialize;
 use serde_json::{Map, Value};
 use smol_str::SmolStr;
 
 use super::error::{Invalid, field};
+use super::spec::ScheduleSpec;
 use super::{Catalog, value};
 
 /// Says what is wrong with a message's JSON. Envelopes are defined above this folder, so the caller
 /// brings it.
 pub type EnvelopeCheck = fn(&[u8], &Catalog) -> Result<(), String>;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub struct ScheduleSpec {
-    cron: String,
-    timezone: Option<String>,
-    message: Map<String, Value>,
-}
 
 pub struct Schedule {
     pub name: SmolStr,
@@ -45,7 +37,7 @@ impl ScheduleSpec {
         catalog: &Catalog,
         check: EnvelopeCheck,
     ) -> Result<Schedule, Invalid> {
-        let name = value::name(name).map_err(|cause| Invalid { path: Vec::new(), cause })?;
+        let name = value::name(name).map_err(Invalid::whole)?;
         let zone = field("timezone", self.timezone, |name| {
             let known = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
             known.ok_or_else(|| r#"expected an IANA time zone, such as "Europe/Paris""#.into())

@@ -31,10 +31,9 @@ pub struct Source {
 
 impl SourceSpec {
     pub fn compile(self, name: &str, catalog: &super::Catalog) -> Result<Source, Invalid> {
-        let refuse = |cause| Invalid { path: Vec::new(), cause };
-        let name = value::name(name).map_err(refuse)?;
+        let name = value::name(name).map_err(Invalid::whole)?;
         if BUILT_IN.contains(&name.as_str()) {
-            return Err(refuse("this name is reserved; choose another".into()));
+            return Err(Invalid::whole("this name is reserved; choose another"));
         }
         let verifier = self.verifier()?;
         if verifier.provider() == crate::signature::Provider::Twilio && !catalog.has_public_url {

@@ -1,16 +1,11 @@
 //! What a user writes, unchecked and in no particular format. Not `Debug`: it holds secrets.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::marker::PhantomData;
 
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{Error, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::reaching::{ClientTlsSpec, OAuth2Spec};
-use super::schedule::ScheduleSpec;
-use super::verification::HmacSpec;
+use super::scalar::{Scalar, ScalarOr};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,7 +14,7 @@ pub struct FileSpec {
     pub storage: StorageSpec,
     pub egress: EgressSpec,
     pub log: LogSpec,
-    pub alerts: super::alerts::AlertsSpec,
+    pub alerts: AlertsSpec,
     pub defaults: RulesSpec,
     pub relay: RelaySpec,
     pub sources: BTreeMap<String, SourceSpec>,
@@ -78,6 +73,14 @@ pub struct LogSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
+pub struct AlertsSpec {
+    pub backlog_age: Option<Scalar>,
+    pub min_free: Option<Scalar>,
+    pub quiet: Option<Scalar>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub struct RelaySpec {
     pub secrets: Option<Vec<String>>,
 }
@@ -98,6 +101,19 @@ pub struct SourceSpec {
     pub tenant: Option<String>,
     pub key: Option<String>,
     pub secrets: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct HmacSpec {
+    pub header: Option<String>,
+    pub algorithm: Option<String>,
+    pub encoding: Option<String>,
+    pub prefix: Option<String>,
+    pub separator: Option<String>,
+    pub timestamp_header: Option<String>,
+    pub timestamp_prefix: Option<String>,
+    pub signed: Option<String>,
 }
 
 /// Repeats the keys of `RulesSpec`, because serde cannot both flatten and refuse unknown keys.
@@ -128,6 +144,23 @@ pub struct DestinationSpec {
     pub max_age: Option<Scalar>,
     pub circuit: Option<ScalarOr<CircuitSpec>>,
     pub rate: Option<Scalar>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `ca`, or `cert` and `key`")]
+pub struct ClientTlsSpec {
+    pub ca: Option<String>,
+    pub cert: Option<String>,
+    pub key: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct OAuth2Spec {
+    pub token_url: String,
+    pub client_id: String,
+    pub client_secret: String,
+    pub scope: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -161,66 +194,10 @@ pub struct CircuitSpec {
     pub max_cooldown: Option<Scalar>,
 }
 
-/// A string, number or boolean as text, so that `64`, `"64"` and `"${LIMIT}"` read alike.
-pub struct Scalar(String);
-
-impl AsRef<str> for Scalar {
-    fn as_ref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl<'de> Deserialize<'de> for Scalar {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match ScalarOr::<serde::de::IgnoredAny>::deserialize(deserializer)? {
-            ScalarOr::Scalar(scalar) => Ok(scalar),
-            ScalarOr::Table(_) => Err(D::Error::custom("expected a string or a number")),
-        }
-    }
-}
-
-/// Not `#[serde(untagged)]`, which would hide the cause and place of an error in the table.
-pub enum ScalarOr<T> {
-    Scalar(Scalar),
-    Table(T),
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for ScalarOr<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ScalarOrVisitor(PhantomData))
-    }
-}
-
-struct ScalarOrVisitor<T>(PhantomData<T>);
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for ScalarOrVisitor<T> {
-    type Value = ScalarOr<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a single value")
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(ScalarOr::Scalar(Scalar(text.trim().into())))
-    }
-
-    fn visit_bool<E: Error>(self, value: bool) -> Result<Self::Value, E> {
-        self.visit_str(&value.to_string())
-    }
-
-    fn visit_i64<E: Error>(self, value: i64) -> Result<Self::Value, E> {
-        self.visit_str(&value.to_string())
-    }
-
-    fn visit_u64<E: Error>(self, value: u64) -> Result<Self::Value, E> {
-        self.visit_str(&value.to_string())
-    }
-
-    fn visit_f64<E: Error>(self, value: f64) -> Result<Self::Value, E> {
-        self.visit_str(&value.to_string())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-        T::deserialize(MapAccessDeserializer::new(map)).map(ScalarOr::Table)
-    }
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct ScheduleSpec {
+    pub cron: String,
+    pub timezone: Option<String>,
+    pub message: Map<String, Value>,
 }

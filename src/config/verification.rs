@@ -2,26 +2,12 @@
 
 use aws_lc_rs::hmac;
 use http::HeaderName;
-use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::error::{Invalid, field, list};
-use super::spec::SourceSpec;
+use super::spec::{HmacSpec, SourceSpec};
 use super::value::{choice, period};
 use crate::signature::{BadSetup, Encoding, Provider, Scheme, Setup, Stamp, Token, Verifier};
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub struct HmacSpec {
-    header: Option<String>,
-    algorithm: Option<String>,
-    encoding: Option<String>,
-    prefix: Option<String>,
-    separator: Option<String>,
-    timestamp_header: Option<String>,
-    timestamp_prefix: Option<String>,
-    signed: Option<String>,
-}
 
 impl SourceSpec {
     pub(super) fn verifier(&self) -> Result<Verifier, Invalid> {

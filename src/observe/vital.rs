@@ -1,3 +1,5 @@
+//! Tasks whose failure ends the process.
+
 use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;

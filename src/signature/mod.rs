@@ -5,6 +5,7 @@ mod handshake;
 mod provider;
 mod public_key;
 mod scheme;
+mod setup;
 mod signer;
 mod standard;
 #[cfg(test)]
@@ -16,9 +17,10 @@ mod verifier;
 pub use call::{Answer, Call, Denial};
 pub use provider::{Presets, Provider};
 pub use scheme::{Encoding, Scheme, Stamp};
+pub use setup::{BadSetup, Setup};
 pub use signer::{ReadySigner, Signer, SigningKey};
 pub use token::{Token, bearer};
-pub use verifier::{BadSetup, Setup, Verifier};
+pub use verifier::Verifier;
 
 fn random_bytes() -> [u8; 32] {
     let mut bytes = [0; 32];

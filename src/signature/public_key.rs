@@ -7,7 +7,7 @@ use http::HeaderName;
 
 use super::call::{Call, Denial, matched, seconds};
 use super::scheme::Encoding;
-use super::verifier::{BadSetup, parse_each};
+use super::setup::{BadSetup, parse_each};
 
 pub(super) struct PublicKeys {
     keys: Vec<ParsedPublicKey>,

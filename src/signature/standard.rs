@@ -9,7 +9,7 @@ use http::{HeaderName, HeaderValue};
 use super::call::{Call, Denial, matched, seconds};
 use super::public_key::{any_signed, ed25519};
 use super::scheme::{Encoding::Base64, Signatures, find_key, items, sign};
-use super::verifier::{BadSetup, parse_each};
+use super::setup::{BadSetup, parse_each};
 
 /// Each costs a pass over the body, and a stranger chooses how many there are.
 const MAX_ED25519_SIGNATURES: usize = 8;

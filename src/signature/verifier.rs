@@ -10,36 +10,10 @@ use super::handshake;
 use super::provider::{Presets, Provider};
 use super::public_key::PublicKeys;
 use super::scheme::{Hmac, Scheme};
+use super::setup::{BadSetup, Setup, parse_each};
 use super::standard::Standard;
 use super::token::{Place, Token};
 use super::twilio::Twilio;
-
-/// Not `Debug`: it holds secrets.
-#[derive(Default)]
-pub struct Setup {
-    pub secrets: Vec<String>,
-    pub tolerance: Option<Duration>,
-    pub endpoint_id: Option<String>,
-    pub verify_token: Option<Token>,
-    pub scheme: Option<Scheme>,
-}
-
-#[derive(Debug)]
-pub enum BadSetup {
-    /// The place of a secret in the list, and what was expected of it.
-    Secret(usize, &'static str),
-    /// A key, and what is wrong with it.
-    Key(&'static str, &'static str),
-}
-
-pub(super) fn parse_each<T>(
-    secrets: &[String],
-    expected: &'static str,
-    parse: impl Fn(&str) -> Option<T>,
-) -> Result<Vec<T>, BadSetup> {
-    let each = secrets.iter().enumerate();
-    each.map(|(at, secret)| parse(secret).ok_or(BadSetup::Secret(at, expected))).collect()
-}
 
 enum Check {
     None,
