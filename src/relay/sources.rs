@@ -128,6 +128,7 @@ impl Relay {
         }
         self.store(vec![(format!("{SOURCES}{name}"), None)]).await?;
         self.edit_catalog(|catalog| catalog.remove_source(name));
+        self.heard.lock().remove(name);
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::dispatch::{Context, Registry};
 
@@ -31,16 +31,28 @@ impl Watchdog {
         let mut reported = false;
         loop {
             let started = Instant::now();
-            if self.check(&context, &registry).await {
+            let mut check = std::pin::pin!(self.check(&context, &registry));
+            let has_passed = loop {
+                match timeout(PERIOD, &mut check).await {
+                    Ok(has_passed) => break has_passed,
+                    Err(_) => self.report(&mut reported),
+                }
+            };
+            if has_passed {
                 *self.0.lock() = None;
             }
-            match (self.stall(), std::mem::replace(&mut reported, self.stall().is_some())) {
-                (Some(why), false) => tracing::error!("deliveries have stalled: {why}"),
-                (None, true) => tracing::info!("deliveries are moving again"),
-                _ => {}
-            }
+            self.report(&mut reported);
             // With very many busy destinations, asking them all must not become the work.
             tokio::time::sleep((started.elapsed() * 50).clamp(PERIOD, PATIENCE)).await;
+        }
+    }
+
+    fn report(&self, reported: &mut bool) {
+        let stall = self.stall();
+        match (stall, std::mem::replace(reported, stall.is_some())) {
+            (Some(why), false) => tracing::error!("deliveries have stalled: {why}"),
+            (None, true) => tracing::info!("deliveries are moving again"),
+            _ => {}
         }
     }
 

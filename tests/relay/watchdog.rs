@@ -44,6 +44,18 @@ fn a_backlog_that_cannot_be_read_fails_readiness_until_it_can() {
 }
 
 #[test]
+fn a_sync_that_hangs_is_logged_while_it_lasts() {
+    let mut launch = Launch::new(OPEN_SOURCE);
+    let hang = "inject=fdatasync:delay_enter=20s:when=50";
+    launch.wrapper = vec!["strace", "-D", "-f", "-e", "trace=fdatasync", "-e", hang, "-o", "trace"];
+    let relay = launch.start();
+    let mut sender = Connection::open(relay.address);
+    sender.write(&relay.inbound("x").bytes().repeat(50)).unwrap();
+    wait_until("it is logged", || relay.process.stderr.text().contains("the log takes no writes"));
+    relay.anonymous("GET", "/ready").send().expect_error(503);
+}
+
+#[test]
 fn receivers_that_are_down_hanging_busy_or_paused_are_no_stall() {
     let (down, hanging) = (ClosedPort::reserve(), Receiver::always(Hold));
     let busy = Receiver::always(retry_after(429, "3600"));
