@@ -30,6 +30,7 @@ impl Proxy {
         let why = match status.map_err(|error| Failure::of(Cause::CONNECT, &error))? {
             Some(200..=299) => return Ok(socket),
             Some(407) => "HTTP 407; check the user and password in its URL".to_owned(),
+            Some(403) => format!("HTTP 403 to CONNECT {address}; allow that address and port"),
             Some(status) => format!("HTTP {status} to CONNECT {address}"),
             None => "no valid answer to CONNECT".to_owned(),
         };

@@ -271,3 +271,14 @@ fn a_reload_takes_on_a_proxy_whose_refusal_is_retryable() {
     receiver.wait(2);
     assert_eq!(proxy.asked.lock().len(), 2);
 }
+
+#[test]
+fn a_proxy_that_forbids_a_tunnel_is_named_with_what_it_must_allow() {
+    let (receiver, proxy) = (Receiver::listen("127.0.0.2", None), Proxy::start());
+    let relay = Relay::start(&(proxy.config("user:p%40ss") + &app(&receiver, &[RETRY_IN_AN_HOUR])));
+    relay.send("app", 1);
+    let refused = relay.wait_attempts(1).remove(0);
+    let advice = format!("egress.proxy: HTTP 403 to CONNECT {}; allow", receiver.address);
+    assert!(text(&refused["reason"]).contains(&advice), "{refused}");
+    assert_eq!((text(&refused["outcome"]), receiver.connections()), ("retryable", 0));
+}
