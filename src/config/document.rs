@@ -109,9 +109,12 @@ impl Part<'_> {
     }
 
     fn parse(&self) -> Result<Spanned<DeTable<'_>>, Fault> {
-        DeTable::parse(&self.text).map_err(|error| Fault {
-            offset: self.offset_in_file(error.span().map_or(0, |span| span.start)),
-            cause: format!("not valid TOML: {}", error.message()),
+        DeTable::parse(&self.text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            let hint = look_alike(&self.text, offset)
+                .map(|mark| format!("; retype the {mark} on this line"));
+            let cause = format!("not valid TOML: {}{}", error.message(), hint.unwrap_or_default());
+            Fault { offset: self.offset_in_file(offset), cause }
         })
     }
 
@@ -158,6 +161,16 @@ impl Part<'_> {
         }
         last.range.start + offset
     }
+}
+
+/// What text that was copied from a page has on the line at `offset`, and the eye takes for TOML.
+fn look_alike(text: &str, offset: usize) -> Option<&'static str> {
+    let start = text.get(..offset)?.rfind('\n').map_or(0, |end| end + 1);
+    text[start..].lines().next()?.chars().find_map(|mark| match mark {
+        '“' | '”' | '‘' | '’' => Some("curly quotes"),
+        _ if mark.is_whitespace() && !mark.is_ascii() => Some("no-break space"),
+        _ => None,
+    })
 }
 
 /// The keys that lead to the innermost key or value at `offset`.

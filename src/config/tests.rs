@@ -92,6 +92,8 @@ fn errors_give_the_line_and_cause_and_never_a_value() {
         (a, "secrets = 'hush, expected hush'", 3, "a.secrets: expected a list"),
         (a, "secrets = [\n'${OK}',\n'hush']", 5, "a.secrets: a signing secret is"),
         (a, "secrets = [hush]", 3, "not valid TOML"),
+        (a, "tenant =\u{a0}'hush'", 3, "retype the no-break space"),
+        (a, "tenant = “hush”", 3, "retype the curly quotes"),
         (a, "secrets = []", 3, "at least one"),
         (a, "tenant = 'hush${UNSET}'", 3, "UNSET is not set"),
         (a, "headers.x = '${EMPTY}'", 3, "EMPTY is empty"),
