@@ -42,9 +42,9 @@ pub struct Options {
     /// Run only these subjects, and print their process ids for a profiler
     #[arg(long, value_name = "SUBJECT", value_delimiter = ',')]
     pub only: Vec<Subject>,
-    /// In a race, run only the courses whose names hold one of these texts
+    /// In race and routing, measure only the traffic whose name holds one of these texts
     #[arg(long, value_name = "TEXT")]
-    pub course: Vec<String>,
+    matching: Vec<String>,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     pub bench: bool,
@@ -61,6 +61,10 @@ impl Options {
 
     pub fn subjects(&self) -> &[Subject] {
         if self.only.is_empty() { Subject::value_variants() } else { &self.only }
+    }
+
+    pub fn wants(&self, name: &str) -> bool {
+        self.matching.is_empty() || self.matching.iter().any(|text| name.contains(text))
     }
 
     pub fn rounds(&self) -> u16 {

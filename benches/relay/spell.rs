@@ -95,6 +95,9 @@ impl Contender {
         what: &str,
         least: f64,
     ) -> Result<()> {
+        if !bench.options.wants(what) {
+            return Ok(());
+        }
         let subject = async || self.spell(bench).await;
         let comparison = async {
             // The first spells open connections and raise concurrency, and do not count.

@@ -97,19 +97,16 @@ async fn accept(listener: TcpListener, checks: Rc<Checks>) -> Result<()> {
 
 async fn serve(socket: TcpStream, checks: Rc<Checks>) -> Result<()> {
     let mut connection = Connection::accept(socket, checks.tls.as_ref()).await?;
-    let take = |request: &Message| {
+    while let Some(arrival) = connection.receive(|request| checks.examine(request)).await? {
         let manner = checks.manner.get();
-        if let Manner::Prompt | Manner::Slow(_) = manner {
-            checks.enter(request);
-        }
-        manner
-    };
-    while let Some(manner) = connection.receive(take).await? {
         if let Manner::Slow(delay) | Manner::Silent(delay) = manner {
             sleep(delay).await;
         }
         let is_open = match manner {
-            Manner::Prompt | Manner::Slow(_) => connection.send(ANSWER).await,
+            Manner::Prompt | Manner::Slow(_) => {
+                checks.enter(arrival);
+                connection.send(ANSWER).await
+            }
             Manner::Refusing(status) => {
                 let refusal = format!("HTTP/1.1 {status} No\r\ncontent-length: 2\r\n\r\nno");
                 connection.send(refusal.as_bytes()).await
@@ -123,19 +120,30 @@ async fn serve(socket: TcpStream, checks: Rc<Checks>) -> Result<()> {
     Ok(())
 }
 
+struct Arrival {
+    /// None if the body is not as it was sent.
+    number: Option<usize>,
+    last_digit: Option<u8>,
+    is_unsigned: bool,
+}
+
 impl Checks {
-    fn enter(&self, request: &Message) {
+    fn examine(&self, request: &Message) -> Arrival {
         let number = self.bodies.recognise(request.body);
-        let mut ledger = self.ledger.borrow_mut();
-        ledger.received(number, request.last_digit_of_path());
-        if let Some(verifier) = &self.verifier {
-            let signed = if number.is_some_and(|number| number.is_multiple_of(VERIFY_EVERY)) {
-                verify(verifier, request).is_ok()
+        let is_unsigned = self.verifier.as_ref().is_some_and(|verifier| {
+            if number.is_some_and(|number| number.is_multiple_of(VERIFY_EVERY)) {
+                verify(verifier, request).is_err()
             } else {
-                request.header(HEADER_WEBHOOK_SIGNATURE).is_some()
-            };
-            ledger.counts.unsigned += u64::from(!signed);
-        }
+                request.header(HEADER_WEBHOOK_SIGNATURE).is_none()
+            }
+        });
+        Arrival { number, last_digit: request.last_digit_of_path(), is_unsigned }
+    }
+
+    fn enter(&self, arrival: Arrival) {
+        let mut ledger = self.ledger.borrow_mut();
+        ledger.received(arrival.number, arrival.last_digit);
+        ledger.counts.unsigned += u64::from(arrival.is_unsigned);
     }
 }
 

@@ -36,10 +36,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
     NAMES.iter().for_each(|name| print!("{name:>22}{:7}", ""));
     println!();
     let mut verdicts = Vec::new();
-    let is_wanted = |course: &&Course| {
-        options.course.is_empty() || options.course.iter().any(|text| course.name.contains(text))
-    };
-    for course in COURSES.iter().filter(is_wanted) {
+    for course in COURSES.iter().filter(|course| options.wants(course.name)) {
         let name = course.name;
         let bodies = match (course.body, &options.payloads) {
             (Body::Bytes(size), _) => Rc::new(Bodies::of_size(size)?),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::courses::{Course, Door, Work};
+use super::courses::{Body, Course, Door, Work};
 use crate::bodies::Bodies;
 use crate::flow::Flow;
 use crate::load::{Entrance, Rate};
@@ -19,9 +19,9 @@ use crate::trial::Bench;
 use crate::wire::Endpoint;
 use crate::{bullmq, nginx};
 
-/// It holds for every body, and looks into GitHub's.
-const FILTER: &str = "body.type in ['push', 'release'] && \
-    (type(body.data) == string || body.data.sender.login != 'nobody')";
+/// They hold for every body. The second looks into GitHub's.
+const FILTER: &str = "body.type in ['push', 'release'] && size(body.id) > 3";
+const REAL_FILTER: &str = "body.type in ['push', 'release'] && body.data.sender.login != 'nobody'";
 const TEMPLATE: &str = r#"{"id":{{ body.id | tojson }},"type":{{ body.type | tojson }},"data":""}"#;
 /// With a slow receiver a spell is this many turns of all that may be out at once. A queue would
 /// otherwise accept in one spell what takes minutes to deliver.
@@ -44,6 +44,9 @@ impl<'a> Runner<'a> {
     pub async fn hookwal(bench: &'a Bench, course: &'a Course, tls: Sides<'a>) -> Result<Self> {
         let (bodies, work) = match course.work {
             Work::None => (bench.bodies.clone(), String::new()),
+            Work::Filter if course.body == Body::Real => {
+                (bench.bodies.clone(), format!("filter = {REAL_FILTER:?}"))
+            }
             Work::Filter => (bench.bodies.clone(), format!("filter = {FILTER:?}")),
             Work::Template => (Rc::new(Bodies::emptied()), format!("template = '{TEMPLATE}'")),
         };
