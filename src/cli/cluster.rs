@@ -32,8 +32,18 @@ pub fn join(
         None if listen.ip().is_unspecified() => format!("{scheme}://{{host}}:{}", listen.port()),
         None => format!("{scheme}://{listen}"),
     };
-    let (directory, node, view) = (directory.into(), fastrand::i64(..), Default::default());
-    Ok(Some(Arc::new(Cluster { database, runtime, directory, node, url, admin_token, view })))
+    let (directory, node) = (directory.into(), fastrand::i64(..));
+    let (view, store) = Default::default();
+    Ok(Some(Arc::new(Cluster {
+        database,
+        runtime,
+        directory,
+        node,
+        url,
+        admin_token,
+        view,
+        store,
+    })))
 }
 
 /// Keeps the history index warm until this node holds the lease.

@@ -163,6 +163,30 @@ fn senders_get_503_while_the_database_is_away_and_then_all_resumes() {
 }
 
 #[test]
+fn a_running_node_refuses_an_empty_database_or_another_store_and_resumes_with_its_own() {
+    let (database, receiver) = (Database::create(), Receiver::always(Status(200)));
+    let config = on_postgres(&app(&receiver, &[]), &database.url());
+    let node = Relay::start(&config);
+    node.operate("app", "pause");
+    let sent = node.send("app", "acknowledged");
+    let refuses = |why: &str| {
+        wait_until(why, || node.process.stderr.text().contains(why));
+        wait_status(&node, 503);
+    };
+
+    database.sql("ALTER SCHEMA public RENAME TO own; CREATE SCHEMA public");
+    refuses("the database is empty");
+    assert_eq!(database.sql("SELECT to_regclass('hookwal_lease') IS NULL"), "t");
+    Relay::start(&config).stop();
+    refuses("the database holds another store");
+
+    database.sql("DROP SCHEMA public CASCADE; ALTER SCHEMA own RENAME TO public");
+    wait_status(&node, 200);
+    node.operate("app", "resume");
+    wait_until("it arrives", || receiver.seen().iter().any(|seen| seen.id() == sent["id"]));
+}
+
+#[test]
 fn the_nodes_move_to_a_promoted_synchronous_standby() {
     let (mut primary, receiver) = (Cluster::create(), Receiver::always(Status(200)));
     let standby = primary.synchronous_standby();

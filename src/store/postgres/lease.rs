@@ -4,7 +4,7 @@
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -59,6 +59,8 @@ pub struct Cluster {
     /// Becomes the cluster's if this node is the first.
     pub admin_token: String,
     pub view: watch::Sender<View>,
+    /// The secret of the store that this process first found. It takes no other.
+    pub store: OnceLock<String>,
 }
 
 /// One spell of holding the lease.
@@ -130,14 +132,11 @@ impl Cluster {
         &self,
         unchanged: &mut Option<((i64, i64), Instant)>,
     ) -> io::Result<Storage> {
-        let mut client = self.database.connect().await?;
-        timeout(LEASE, schema::ensure(&mut client, &self.admin_token)).await??;
+        let client = self.connect().await?;
         // Connected beforehand, so that none of the lease goes on it.
-        let (writer, reader) = (self.database.connect().await?, self.database.connect().await?);
+        let (writer, reader) = (self.connect().await?, self.connect().await?);
         let (epoch, began) = loop {
-            if let Some(taken) =
-                timeout(LEASE, self.look(&client, unchanged)).await?.map_err(failure)?
-            {
+            if let Some(taken) = timeout(LEASE, self.look(&client, unchanged)).await?? {
                 break taken;
             }
             sleep(LOOK).await;
@@ -151,15 +150,42 @@ impl Cluster {
         Ok(Storage { disk: Arc::new(tables), tenure: Some(tenure) })
     }
 
+    /// Each connection is checked, as a URL with several hosts can lead to several databases.
+    async fn connect(&self) -> io::Result<Client> {
+        let mut client = self.database.connect().await?;
+        let checking = async {
+            if self.store.get().is_none() {
+                schema::ensure(&mut client, &self.admin_token).await.map_err(failure)?;
+            }
+            self.recognise(schema::secret(&client).await?.as_deref())
+        };
+        timeout(LEASE, checking).await??;
+        Ok(client)
+    }
+
+    fn recognise(&self, secret: Option<&str>) -> io::Result<()> {
+        let found = match secret {
+            Some(secret) if self.store.get_or_init(|| secret.into()) == secret => return Ok(()),
+            Some(_) => "holds another store",
+            None => "is empty",
+        };
+        Err(io::Error::other(format!(
+            "the database {found}, and lacks the messages that were accepted so far; bring the \
+             right one back, or restart this node to go on without them"
+        )))
+    }
+
     /// Gives the new epoch if this node has taken the lease, and when it asked for it.
     async fn look(
         &self,
         client: &Client,
         unchanged: &mut Option<((i64, i64), Instant)>,
-    ) -> Result<Option<(i64, Instant)>, tokio_postgres::Error> {
+    ) -> io::Result<Option<(i64, Instant)>> {
         let row = client
             .query_one("SELECT epoch, beat, node, url, secret, admin_token FROM hookwal_lease", &[])
-            .await?;
+            .await
+            .map_err(failure)?;
+        self.recognise(row.get(4))?;
         let (epoch, beat, node): (i64, i64, Option<i64>) = (row.get(0), row.get(1), row.get(2));
         let since = unchanged
             .filter(|&(seen, _)| seen == (epoch, beat))
@@ -183,13 +209,14 @@ impl Cluster {
                             regexp_replace(host(inet_client_addr()), '(.*:.*)', '[\\1]'), '127.0.0.1'))
                     WHERE epoch = $1 AND beat = $2";
         let began = Instant::now();
-        let taken = client.execute(take, &[&epoch, &beat, &self.node, &self.url]).await?;
+        let taken =
+            client.execute(take, &[&epoch, &beat, &self.node, &self.url]).await.map_err(failure)?;
         Ok((taken == 1).then_some((epoch + 1, began)))
     }
 
     /// The store as a follower may see it: to read, while the leader writes.
     pub async fn reader(&self, until: CancellationToken) -> io::Result<Storage> {
-        let tables = Tables::new(self, self.database.connect().await?, until, None);
+        let tables = Tables::new(self, self.connect().await?, until, None);
         Ok(Storage { disk: Arc::new(tables), tenure: None })
     }
 }
