@@ -1,7 +1,7 @@
 //! Under load, nothing acknowledged is lost with a leader or a database.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
@@ -216,4 +216,30 @@ fn a_leader_that_is_stopped_gives_up_its_lease() {
     follower.wait_role("leading");
     wait_status(&follower, 200);
     load.assert_all_arrives(&follower, &receiver);
+}
+
+#[test]
+fn a_database_host_that_hangs_does_not_hide_the_others() {
+    // The system takes its connections, and nobody ever answers them.
+    let (database, hung) = (Database::create(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let hosts = format!("{},{}", hung.local_addr().unwrap(), database.host());
+    let url = database.url().replace(&database.host(), &hosts);
+    Relay::start(&on_postgres("", &url)).accept(json!({"type": "stored", "body": 1}));
+}
+
+#[test]
+fn a_follower_whose_read_of_the_log_hangs_takes_over_all_the_same() {
+    let database = Database::create();
+    let mut leader = Relay::start(&on_postgres("", &database.url()));
+    let sent = leader.accept(json!({"type": "stored", "body": 1}));
+    let proxy = FreezingProxy::to(database.host(), "hookwal_extents");
+    let url = database.url().replace(&database.host(), &proxy.address.to_string());
+    let follower = Relay::start(&on_postgres("", &url));
+    wait_until("its read hangs", || proxy.has_frozen());
+    leader.stop();
+    // The read would time out by itself only after twice as long as this waits.
+    follower.wait_role("leading");
+    wait_until("it has the message", || {
+        follower.admin("GET", &message_path(&sent)).send().status == 200
+    });
 }

@@ -16,7 +16,9 @@ use crate::tls::{client, pem};
 
 /// For each host.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const TRIES: usize = 8;
+/// Further tries for each host after the first, and how long after one the next begins.
+const SPARE_TRIES: u32 = 7;
+const STAGGER: Duration = Duration::from_millis(400);
 /// A commit that is not on disk, or not on the synchronous standby, must not be acknowledged.
 const DURABLE: &str = "SELECT set_config('synchronous_commit', 'on', false)
                        WHERE current_setting('synchronous_commit') <> 'remote_apply'";
@@ -61,16 +63,17 @@ impl Database {
         Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
     }
 
-    /// A host that takes the connection and then hangs uses up a whole try, so the hosts come in
-    /// random order and there are several tries.
+    /// A host that takes the connection and then hangs holds up a whole try. So the hosts come in
+    /// random order, and more tries begin beside a slow one.
     pub(super) async fn connect(&self) -> io::Result<Client> {
-        for _ in 0..TRIES {
-            match self.try_hosts().await {
-                Err(error) if error.kind() == io::ErrorKind::TimedOut => {}
-                connected => return connected,
-            }
-        }
-        Err(io::ErrorKind::TimedOut.into())
+        let other_hosts = self.config.get_hosts().len().saturating_sub(1) as u32;
+        let tries = (0..=SPARE_TRIES * other_hosts).map(|earlier| {
+            Box::pin(async move {
+                tokio::time::sleep(STAGGER * earlier).await;
+                self.try_hosts().await
+            })
+        });
+        futures_util::future::select_all(tries).await.0
     }
 
     async fn try_hosts(&self) -> io::Result<Client> {

@@ -24,6 +24,10 @@ impl Database {
         Self { cluster, name }
     }
 
+    pub fn host(&self) -> String {
+        self.cluster.host()
+    }
+
     pub fn url(&self) -> String {
         self.cluster.url(&self.name)
     }
