@@ -146,6 +146,15 @@ fn an_index_that_is_deleted_or_garbled_is_rebuilt_the_same_and_private() {
 }
 
 #[test]
+fn the_index_is_in_the_data_directory_even_if_its_name_looks_like_a_uri() {
+    let launch = Launch::bare().args(&["--data-dir", "file:data?x"]);
+    let relay = launch.env("HOOKWAL_TOKEN", TOKEN).start();
+    relay.accept(json!({"type": "any", "body": 0}));
+    assert_eq!(relay.list("/messages").len(), 1);
+    assert!(fs::metadata(relay.launch.path("file:data?x/history.sqlite")).unwrap().len() > 0);
+}
+
+#[test]
 fn a_dead_letter_keeps_its_attempts_through_clean_up_and_a_rebuild() {
     let busy = Reply::Raw(b"HTTP/1.1 500 No\r\ncontent-length: 5\r\n\r\nbusy\xff");
     let receiver = Receiver::in_turn([busy, Reply::Raw(b"nonsense\r\n\r\n"), Status(400)]);

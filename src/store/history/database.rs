@@ -1,5 +1,6 @@
 //! The index's file and its tables.
 
+use std::ffi::OsStr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -41,7 +42,13 @@ pub struct Position {
 }
 
 fn files(path: &Path) -> [PathBuf; 3] {
-    ["", "-wal", "-shm"].map(|suffix| format!("{}{suffix}", path.display()).into())
+    ["", "-wal", "-shm"]
+        .map(|suffix| [path.as_os_str(), suffix.as_ref()].join(OsStr::new("")).into())
+}
+
+fn open(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
+    // The bundled SQLite takes a name that starts with `file:` for a URI, whatever the flags.
+    Connection::open_with_flags(Path::new(".").join(path), access | OpenFlags::SQLITE_OPEN_NO_MUTEX)
 }
 
 /// What counts toward `max_size`. A small store must keep room for an index that is not made yet,
@@ -63,7 +70,7 @@ pub fn write(path: &Path, journal_bytes: u64) -> Result<Connection, Error> {
         // SQLite gives its other files this one's mode. If this fails, so does the opening.
         drop(std::fs::File::options().write(true).create_new(true).mode(0o600).open(path));
     }
-    let connection = Connection::open(path)?;
+    let connection = open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     // It is never synced for its own sake: after a power cut it is whole but older.
     connection.execute_batch(&format!(
         "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
@@ -82,10 +89,7 @@ pub fn write(path: &Path, journal_bytes: u64) -> Result<Connection, Error> {
 }
 
 pub fn read(path: &Path) -> Result<Connection, Error> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
-        | OpenFlags::SQLITE_OPEN_NO_MUTEX
-        | OpenFlags::SQLITE_OPEN_URI;
-    let connection = Connection::open_with_flags(path, flags)?;
+    let connection = open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     connection.execute_batch("BEGIN")?;
     Ok(connection)
 }
