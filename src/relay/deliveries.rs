@@ -40,9 +40,9 @@ impl Relay {
         search.filter.status = Some(Status::Failed);
         let Page { hits, next, stopped_early } = self.search(search).await?;
         let mut items = self.show_deliveries(&hits).await;
-        let mut urls = foldhash::HashMap::<DestinationId, Option<String>>::default();
+        let mut urls = foldhash::HashMap::<_, Option<String>>::default();
         for (hit, item) in hits.iter().zip(&mut items) {
-            let url = urls.entry(hit.id.destination).or_default();
+            let url = urls.entry((hit.id.destination, &hit.row.tenant)).or_default();
             if url.is_none() {
                 *url = self.url_for(hit, whole_urls).await;
             }

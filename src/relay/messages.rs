@@ -17,12 +17,6 @@ const MOST_HISTORIES: usize = 20;
 const MOST_MISMATCHES: usize = 100;
 const HIDDEN: &str = "[hidden]";
 
-/// A message's row, then those of its replays, and its blob unless that is erased.
-struct Stored {
-    rows: Vec<Arc<MessageRow>>,
-    blob: Option<Bytes>,
-}
-
 impl Relay {
     pub async fn messages(&self, search: Search) -> Result<Listing<Message>, Rejection> {
         let Page { hits, next, stopped_early } =
@@ -38,21 +32,31 @@ impl Relay {
     }
 
     pub async fn tenant_of(&self, id: MessageId) -> Result<Option<String>, Rejection> {
-        Ok(self.stored(id).await?.rows[0].tenant.as_deref().map(Into::into))
+        Ok(self.rows_of(id).await?[0].tenant.as_deref().map(Into::into))
     }
 
-    async fn stored(&self, id: MessageId) -> Result<Stored, Rejection> {
-        let stored = self.read(move |operator| {
-            let history = &operator.history;
-            let original = history.messages([id])?.pop().map_or(id, |row| row.original());
-            let Some(row) = history.messages([original])?.pop() else { return Ok(None) };
-            let (blob, replays) = (operator.payload(&row)?, history.messages(row.replays.clone())?);
-            let rows = [row].into_iter().chain(replays).filter(MessageRow::is_known).map(Arc::new);
-            Ok(Some(Stored { rows: rows.collect(), blob }))
-        });
-        stored.await?.filter(|stored| !stored.rows.is_empty()).ok_or_else(|| {
-            Code::NOT_FOUND.because(format!("there is no message {id}; it may be past retention"))
+    /// A message's row, then those of its replays. There is at least one.
+    async fn rows_of(&self, id: MessageId) -> Result<Vec<Arc<MessageRow>>, Rejection> {
+        let rows = self.read(move |operator| operator.history.with_replays(&[id])).await?;
+        let known: Vec<_> = rows.into_iter().filter(MessageRow::is_known).map(Arc::new).collect();
+        if known.is_empty() {
+            let why = format!("there is no message {id}; it may be past retention");
+            return Err(Code::NOT_FOUND.because(why));
+        }
+        Ok(known)
+    }
+
+    /// Those rows, and the message's blob unless that is erased.
+    async fn stored(
+        &self,
+        id: MessageId,
+    ) -> Result<(Vec<Arc<MessageRow>>, Option<Bytes>), Rejection> {
+        let rows = self.rows_of(id).await?;
+        self.operate(|operator, _| {
+            let blob = operator.payload(rows.iter().map(Arc::as_ref))?;
+            Ok((rows, blob))
         })
+        .await
     }
 
     pub async fn message(
@@ -60,7 +64,7 @@ impl Relay {
         id: MessageId,
         caller: &super::Caller,
     ) -> Result<MessageDetail, Rejection> {
-        let Stored { rows, blob } = self.stored(id).await?;
+        let (rows, blob) = self.stored(id).await?;
         let hits = rows.iter().flat_map(|row| {
             let id = |destination| DeliveryId { message: row.id, destination };
             row.deliveries.iter().map(move |to| Hit { row: row.clone(), id: id(to.destination) })
@@ -112,7 +116,7 @@ impl Relay {
 
     /// The body, and its content type.
     pub async fn body(&self, id: MessageId) -> Result<(Bytes, Option<Bytes>), Rejection> {
-        let blob = self.stored(id).await?.blob.ok_or_else(|| unreadable(id))?;
+        let blob = self.stored(id).await?.1.ok_or_else(|| unreadable(id))?;
         let payload = Payload::decode(&blob).ok_or_else(|| unreadable(id))?;
         let content_type = payload.headers().find(|(name, _)| name == b"content-type");
         Ok((blob.slice_ref(payload.body), content_type.map(|(_, value)| blob.slice_ref(value))))
@@ -123,7 +127,7 @@ impl Relay {
         id: MessageId,
         to: Option<DestinationId>,
     ) -> Result<Receipt, Rejection> {
-        let Stored { rows, blob } = self.stored(id).await?;
+        let (rows, blob) = self.stored(id).await?;
         blob.ok_or_else(|| unreadable(id))?;
         let original = rows[0].original();
         let mut receipts = self
@@ -138,7 +142,7 @@ impl Relay {
     }
 
     pub async fn erase(&self, id: MessageId) -> Result<(), Rejection> {
-        let original = self.stored(id).await?.rows[0].original();
+        let original = self.rows_of(id).await?[0].original();
         self.operate(move |operator, desk| operator.erase(desk, &[original])).await
     }
 }

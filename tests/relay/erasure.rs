@@ -65,6 +65,26 @@ fn an_answer_that_comes_after_the_erasure_is_not_stored() {
 }
 
 #[test]
+fn neither_an_erasure_nor_the_check_of_its_tenant_reads_the_body() {
+    const SIZE: usize = 4 << 20;
+    let relay = Relay::start("");
+    let grant = json!({"name": "acme", "scopes": ["operate"], "tenant": "acme"});
+    let token = relay.admin("POST", "/tokens").json(grant).send().expect(201).json();
+    let sent = relay.accept(json!({"type": "large", "tenant": "acme", "body": "x".repeat(SIZE)}));
+    let bytes_read = || {
+        let io = fs::read_to_string(format!("/proc/{}/io", relay.process.pid().as_raw_nonzero()));
+        io.unwrap().split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
+    };
+    let before = bytes_read();
+    relay
+        .anonymous("DELETE", &message_path(&sent))
+        .bearer(text(&token["token"]))
+        .send()
+        .expect(204);
+    assert!(bytes_read() - before < SIZE, "it read {} bytes", bytes_read() - before);
+}
+
+#[test]
 fn a_job_erases_a_replay_that_has_outlived_its_original() {
     let receiver = Receiver::always(REFUSAL);
     let mut relay = Relay::start(&(app(&receiver, &[]) + NO_HISTORY));

@@ -14,6 +14,7 @@ mod groups;
 mod row;
 mod search;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -128,6 +129,16 @@ impl History {
             }
             Ok(rows)
         })
+    }
+
+    /// The rows of the originals that the ids lead to, then those of all their replays.
+    pub fn with_replays(&self, ids: &[MessageId]) -> Result<Vec<MessageRow>, Error> {
+        let named = self.messages(ids.iter().copied())?;
+        let originals: BTreeSet<_> = named.iter().map(MessageRow::original).collect();
+        let mut rows = self.messages(originals)?;
+        let replays: Vec<_> = rows.iter().flat_map(|row| row.replays.iter().copied()).collect();
+        rows.extend(self.messages(replays)?);
+        Ok(rows)
     }
 
     pub fn search(&self, search: &Search) -> Result<Page, Error> {

@@ -4,6 +4,7 @@
 //! its message, and old changes after new ones. So rows are made on first mention, and the highest
 //! revision wins.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -11,6 +12,7 @@ use smol_str::SmolStr;
 use crate::model::{
     Accepted, Cause, Change, DestinationId, Location, MessageId, Outcome, Status, Transition,
 };
+use crate::store::{Error, codec};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MessageRow {
@@ -83,6 +85,15 @@ impl MessageRow {
 
     fn position(&self, destination: DestinationId) -> Result<usize, usize> {
         self.deliveries.binary_search_by_key(&destination, |delivery| delivery.destination)
+    }
+
+    /// None if it is erased, gone or damaged.
+    pub(in crate::store) fn read_blob(&self, log: &wal::Log) -> Result<Option<Bytes>, Error> {
+        match log.read_blob(codec::blob_ref(self.blob), self.id.sequence()) {
+            Err(error @ wal::Error::Io { .. }) => Err(error.into()),
+            // Clean-up and repair leave an empty blob in the place of one that they could not read.
+            read => Ok(read.ok().filter(|blob| !blob.is_empty())),
+        }
     }
 
     /// Every place in the log that holds bytes of the message or of its responses.

@@ -9,7 +9,7 @@ use rusqlite::{Connection, params_from_iter};
 use super::database::{self, block_key, key};
 use super::{DeliveryRow, Filter, MessageRow};
 use crate::model::{DeliveryId, DestinationId, MessageId, Status, Time};
-use crate::store::{Error, Payload, codec};
+use crate::store::{Error, Payload};
 
 /// If more facets than this match, so much does that reading block after block is quicker.
 const MOST_FACETS: usize = 4096;
@@ -138,11 +138,8 @@ impl Search {
 }
 
 fn contains(log: &wal::Log, row: &MessageRow, text: &Finder<'_>) -> Result<bool, Error> {
-    match log.read_blob(codec::blob_ref(row.blob), row.id.sequence()) {
-        Ok(blob) => Ok(Payload::decode(&blob).is_some_and(|blob| text.find(blob.body).is_some())),
-        Err(error @ wal::Error::Io { .. }) => Err(error.into()),
-        Err(_) => Ok(false),
-    }
+    let blob = row.read_blob(log)?;
+    Ok(blob.as_deref().and_then(Payload::decode).is_some_and(|blob| text.find(blob.body).is_some()))
 }
 
 /// The keys of the blocks that may hold hits, in the order of the search.

@@ -1,13 +1,11 @@
 //! Erasure: log the intent, overwrite every copy, log the end. A start finishes an open one.
 
-use std::collections::BTreeSet;
-
 use bytes::Bytes;
 
 use super::{Desk, Operator};
 use crate::model::{DeliveryId, Erasure, Location, MessageId, Record};
 use crate::policy::Lane;
-use crate::store::{Error, MessageRow, codec};
+use crate::store::{Error, codec};
 
 impl Operator {
     /// Cancels the messages' deliveries and erases their bytes, those of their replays too.
@@ -18,7 +16,8 @@ impl Operator {
             Err(Error::Unerased) => {}
             finished => finished?,
         }
-        let rows = self.with_replays(desk, messages)?;
+        self.catch_up(desk)?;
+        let rows = self.history.with_replays(messages)?;
         let deliveries = rows.iter().flat_map(|row| {
             row.deliveries
                 .iter()
@@ -27,27 +26,14 @@ impl Operator {
         desk.steer(Lane::end_by_hand, &deliveries.collect::<Vec<_>>())?;
 
         // Asked again, as attempts may have left responses until their deliveries ended.
-        let rows = self.with_replays(desk, messages)?;
+        self.catch_up(desk)?;
+        let rows = self.history.with_replays(messages)?;
         let erasure = Erasure {
             messages: rows.iter().map(|row| row.id).collect(),
             blobs: rows.iter().flat_map(|row| row.blobs().map(|blob| (row.id, blob))).collect(),
         };
         desk.append(vec![(Record::Erasing(erasure), Bytes::new())])?;
         self.finish_erasure(desk)
-    }
-
-    fn with_replays(
-        &self,
-        desk: &mut impl Desk,
-        messages: &[MessageId],
-    ) -> Result<Vec<MessageRow>, Error> {
-        self.catch_up(desk)?;
-        let named = self.history.messages(messages.iter().copied())?;
-        let originals: BTreeSet<_> = named.iter().map(MessageRow::original).collect();
-        let mut rows = self.history.messages(originals)?;
-        let replays: Vec<_> = rows.iter().flat_map(|row| row.replays.iter().copied()).collect();
-        rows.extend(self.history.messages(replays)?);
-        Ok(rows)
     }
 
     /// Finishes an erasure that a crash or a full disk has left open.

@@ -5,34 +5,17 @@ use bytes::Bytes;
 
 use super::{Desk, Operator};
 use crate::model::{DestinationId, Fingerprint, MessageId};
-use crate::store::{Draft, Error, Head, MessageRow, Payload, Receipts, codec};
+use crate::store::{Draft, Error, Head, MessageRow, Payload, Receipts};
 
 const BATCH_BYTES: usize = 4 << 20;
 
 impl Operator {
-    /// The message's blob, from its own row or a replay's. None if it is erased, gone or damaged.
-    pub fn payload(&self, row: &MessageRow) -> Result<Option<Bytes>, Error> {
-        if let Some(blob) = self.blob(row.id, row.blob)? {
-            return Ok(Some(blob));
-        }
-        for replay in self.history.messages(row.replays.iter().rev().copied())? {
-            if let Some(blob) = self.blob(replay.id, replay.blob)? {
-                return Ok(Some(blob));
-            }
-        }
-        Ok(None)
-    }
-
-    pub fn blob(
+    /// The first whole blob among the rows of a message and of its replays.
+    pub fn payload<'a>(
         &self,
-        message: MessageId,
-        location: crate::model::Location,
+        rows: impl IntoIterator<Item = &'a MessageRow>,
     ) -> Result<Option<Bytes>, Error> {
-        match self.log.read_blob(codec::blob_ref(location), message.sequence()) {
-            Err(error @ wal::Error::Io { .. }) => Err(error.into()),
-            // Clean-up and repair leave an empty blob in the place of one that they could not read.
-            read => Ok(read.ok().filter(|blob| !blob.is_empty())),
-        }
+        rows.into_iter().find_map(|row| row.read_blob(&self.log).transpose()).transpose()
     }
 
     /// Gives a receipt for each message that could be read and has somewhere to go. With `once`,
@@ -48,7 +31,11 @@ impl Operator {
         self.catch_up(desk)?;
         let (mut receipts, mut drafts, mut bytes) = (Receipts::new(), Vec::new(), 0);
         for row in self.history.messages(messages.iter().copied())? {
-            let Some(blob) = self.payload(&row)?.filter(|_| !row.erased) else { continue };
+            let blob = match row.read_blob(&self.log)? {
+                None => self.payload(&self.history.messages(row.replays.iter().copied())?)?,
+                own => own,
+            };
+            let Some(blob) = blob.filter(|_| !row.erased) else { continue };
             let Some(mut draft) = draft(desk, &row, &blob, to) else { continue };
             draft.accepted.fingerprint = once.map(|once| fingerprint(once, row.id));
             bytes += draft.blob.len();
