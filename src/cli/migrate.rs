@@ -58,14 +58,8 @@ pub fn run(Arguments { place, to }: Arguments) -> anyhow::Result<()> {
     };
     let moved = with_bar(|bar| {
         ensure!(!source.is_empty()?, "there is no store to move");
-        let progress = |copied, total| {
-            bar.update(|state| {
-                state.set_len(total);
-                state.set_pos(copied);
-            })
-        };
         ensure!(
-            migrate(source, target, progress)?,
+            migrate(source, target, &bar).context("cannot move the store")?,
             "the target already holds a store; nothing was changed"
         );
         admin_token::adopt(&data_dir, &cluster.view.borrow().admin_token).map(drop)

@@ -47,12 +47,16 @@ impl Clock {
     }
 
     pub fn to_wall(&self, time: Time) -> Timestamp {
-        let millis = i64::try_from(time.millis()).unwrap_or(i64::MAX);
-        Timestamp::from_millisecond(millis.saturating_add(self.skew_ms.load(Relaxed)))
-            .unwrap_or(Timestamp::MAX)
+        wall(time, self.skew_ms.load(Relaxed))
     }
 
     pub fn time_of(&self, wall: Timestamp) -> Time {
         Time::from_millis((wall.as_millisecond() - self.stamp().skew_ms).max(0).unsigned_abs())
     }
+}
+
+/// What the wall clock showed at `time`, if it was this far ahead.
+pub(super) fn wall(time: Time, skew_ms: i64) -> Timestamp {
+    Timestamp::from_millisecond((time.millis() as i64).saturating_add(skew_ms))
+        .unwrap_or(Timestamp::MAX)
 }

@@ -80,7 +80,7 @@ pub fn recover(Storage { disk, tenure }: Storage, settings: Settings) -> Result<
     }
     let Snapshot { state, lanes } = snapshot;
     if log.segments().first().is_some_and(|oldest| oldest.number > state.released + 1) {
-        return Err(missing(&*disk, state.released + 1));
+        return Err(log.missing(state.released + 1).into());
     }
     let (mut writer, torn) = recovery.finish()?;
     if tenure.is_none() {
@@ -176,16 +176,13 @@ fn starting_point(
         }
     }
     // Without a checkpoint, only the whole log will do.
-    match recovery.log().segments().first() {
+    let log = recovery.log();
+    match log.segments().first() {
         Some(oldest) if oldest.number > 1 && !names.is_empty() => Err(Error::NoCheckpoint),
-        Some(oldest) if oldest.number > 1 => Err(missing(disk, oldest.number - 1)),
-        None if !names.is_empty() => Err(missing(disk, 1)),
+        Some(oldest) if oldest.number > 1 => Err(log.missing(oldest.number - 1).into()),
+        None if !names.is_empty() => Err(log.missing(1).into()),
         _ => Ok(Default::default()),
     }
-}
-
-fn missing(disk: &dyn wal::Disk, segment: u32) -> Error {
-    wal::Error::Missing { file: disk.path().join(wal::Segment::file_name(segment)) }.into()
 }
 
 impl Snapshot {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::postgres::Tenure;
-use super::{Error, keys};
+use super::{Error, checkpoint, keys};
 
 #[derive(Clone)]
 pub struct Storage {
@@ -22,12 +22,9 @@ impl Storage {
         Self { disk, tenure: None }
     }
 
-    /// The names of the segments, checkpoints and key files: all that makes up a store.
     pub(super) fn files(&self) -> Result<Vec<String>, Error> {
         let mut names = self.disk.list().map_err(Error::files("list the store"))?;
-        names.retain(|name| {
-            name.ends_with(".wal") || name.ends_with(".checkpoint") || keys::is_key_file(name)
-        });
+        names.retain(|name| is_store_file(name));
         names.sort_unstable();
         Ok(names)
     }
@@ -50,4 +47,11 @@ impl Storage {
             go_on,
         )
     }
+}
+
+/// Whether a copy of the store needs the file.
+pub(super) fn is_store_file(name: &str) -> bool {
+    wal::Segment::number_in(name).is_some()
+        || name.ends_with(checkpoint::SUFFIX)
+        || keys::audit::span(name).is_some()
 }

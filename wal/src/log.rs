@@ -192,7 +192,8 @@ impl Log {
         state.entries.get(index as usize).copied().ok_or_else(|| self.missing(number))
     }
 
-    pub(crate) fn missing(&self, number: u32) -> Error {
+    /// The error for a segment that should be there.
+    pub fn missing(&self, number: u32) -> Error {
         Error::Missing { file: self.disk().path().join(Segment::file_name(number)) }
     }
 

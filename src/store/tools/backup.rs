@@ -9,7 +9,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use wal::Disk;
 
-use super::source::{Source, copy_file};
+use super::copy::{copy_all, copy_file};
+use super::source::Source;
 use super::verify::{Verdict, verify};
 use crate::store::Settings;
 
@@ -27,10 +28,7 @@ pub fn backup(source: Source, beside: &[&str], to: &Path, settings: Settings) ->
     copy.create(MARKER).and_then(|_| copy.sync()).with_context(failed)?;
     fs::set_permissions(to, Permissions::from_mode(0o700)).with_context(failed)?;
 
-    let names = source.disk.list()?;
-    let sizes = names.iter().map(|name| source.disk.open(name)?.size());
-    source.begin("copying", sizes.sum::<std::io::Result<u64>>()?);
-    names.iter().try_for_each(|name| copy_file(&*source.disk, name, &*copy, &source.progress))?;
+    copy_all(&*source.disk, &source.disk.list()?, &*copy, &source.progress)?;
     let Source { disk: frozen, log, progress, .. } = source;
     let directory = wal::Directory::observe(frozen.path())?;
     // This frees the space of the files that clean-up has deleted meanwhile.

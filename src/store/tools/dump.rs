@@ -7,9 +7,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::source::{Item, Source, wall};
+use super::source::{Item, Source};
 use crate::model::{DestinationId, MessageId, Record, Stamp, Time};
 use crate::store::Payload;
+use crate::store::clock::wall;
 
 const TIMES: [&str; 6] = ["now", "at", "due", "until", "not_before", "Held"];
 const HIDDEN: [&str; 4] = ["value", "secret", "url", "fingerprint"];
@@ -64,7 +65,7 @@ impl Wording<'_> {
             bare => (String::deserialize(bare)?, Value::Null),
         };
         self.reword("", &mut data);
-        let time = wall(self.stamp, self.stamp.now);
+        let time = wall(self.stamp.now, self.stamp.skew_ms);
         Ok(json!({
             "record": kind, "segment": mark.segment, "offset": mark.offset, "time": time, "data": data
         }))
@@ -75,8 +76,8 @@ impl Wording<'_> {
             *value = "(hidden)".into();
         } else if let Some(number) = value.as_u64() {
             if TIMES.contains(&field) {
-                *value = json!(wall(self.stamp, Time::from_millis(number)));
-            } else if matches!(field, "destination" | "destinations") {
+                *value = json!(wall(Time::from_millis(number), self.stamp.skew_ms));
+            } else if matches!(field, "destination" | "destinations" | "failed") {
                 *value = (self.name_of)(DestinationId(number)).into();
             }
         } else if let Value::Array(items) = value {

@@ -1,52 +1,45 @@
 //! Moves a store between a directory and PostgreSQL. The bytes are the same in both.
 
-use std::io::{self, IoSlice};
+use std::io;
 
-use crate::store::{Error, Storage};
+use anyhow::Result;
+use indicatif::ProgressBar;
+
+use super::copy::copy_all;
+use crate::store::Storage;
 
 /// While a file of one of these names is there, nothing opens the store: it is not whole yet, or a
 /// relay on it would deliver its backlog a second time and take messages where nobody looks.
 pub(super) const UNFINISHED: &str = "migration.unfinished";
 pub(super) const MOVED: &str = "store.moved";
-const PIECE: usize = 1 << 20;
 
-/// `progress` is told the bytes copied and their total. False if `target` holds a store already.
-pub fn migrate(
-    source: &Storage,
-    target: &Storage,
-    progress: impl Fn(u64, u64),
-) -> Result<bool, Error> {
-    let failed = Error::files("move the store");
+/// False if `target` holds a store already.
+pub fn migrate(source: &Storage, target: &Storage, progress: &ProgressBar) -> Result<bool> {
     let (names, from, to) = (source.files()?, &*source.disk, &*target.disk);
     // Once the source is marked, the copy is whole and only the tidying is left.
-    if !has(from, MOVED).map_err(&failed)? {
+    if !has(from, MOVED)? {
         super::refuse_unfinished(from)?;
         let leftovers = target.files()?;
-        if !leftovers.is_empty()
-            && !has(to, UNFINISHED).map_err(&failed)?
-            && !has(to, MOVED).map_err(&failed)?
-        {
+        if !leftovers.is_empty() && !has(to, UNFINISHED)? && !has(to, MOVED)? {
             return Ok(false);
         }
-        mark(to, UNFINISHED)
-            .and_then(|()| leftovers.iter().try_for_each(|name| to.remove(name)))
-            .and_then(|()| copy(&names, from, to, progress))
-            .and_then(|()| mark(from, MOVED))
-            .map_err(&failed)?;
-    } else if target.is_empty()? {
-        return super::refuse_unfinished(from).map(|()| false);
-    }
-    let tidy = || {
-        for marker in [MOVED, UNFINISHED] {
-            if has(to, marker)? {
-                to.remove(marker)?;
-            }
-        }
+        mark(to, UNFINISHED)?;
+        leftovers.iter().try_for_each(|name| to.remove(name))?;
+        copy_all(from, &names, to, progress)?;
         to.sync()?;
-        names.iter().try_for_each(|name| from.rename(name, &format!("{name}.migrated")))?;
-        from.sync()
-    };
-    tidy().map(|()| true).map_err(failed)
+        mark(from, MOVED)?;
+    } else if target.is_empty()? {
+        return Ok(super::refuse_unfinished(from).map(|()| false)?);
+    }
+    for marker in [MOVED, UNFINISHED] {
+        if has(to, marker)? {
+            to.remove(marker)?;
+        }
+    }
+    to.sync()?;
+    names.iter().try_for_each(|name| from.rename(name, &format!("{name}.migrated")))?;
+    from.sync()?;
+    Ok(true)
 }
 
 fn has(disk: &dyn wal::Disk, marker: &str) -> io::Result<bool> {
@@ -56,27 +49,4 @@ fn has(disk: &dyn wal::Disk, marker: &str) -> io::Result<bool> {
 fn mark(disk: &dyn wal::Disk, marker: &str) -> io::Result<()> {
     disk.create(marker)?.sync()?;
     disk.sync()
-}
-
-fn copy(
-    names: &[String],
-    from: &dyn wal::Disk,
-    to: &dyn wal::Disk,
-    progress: impl Fn(u64, u64),
-) -> io::Result<()> {
-    let total = names.iter().map(|name| from.open(name)?.size()).sum::<io::Result<u64>>()?;
-    let (mut copied, mut buffer) = (0, Vec::new());
-    for name in names {
-        let (original, copy) = (from.open(name)?, to.create(name)?);
-        let size = original.size()?;
-        for offset in (0..size).step_by(PIECE) {
-            buffer.resize(PIECE.min((size - offset) as usize), 0);
-            original.read_at(offset, &mut buffer)?;
-            copy.write_at(offset, &mut [IoSlice::new(&buffer)])?;
-            copied += buffer.len() as u64;
-            progress(copied, total);
-        }
-        copy.sync()?;
-    }
-    to.sync()
 }

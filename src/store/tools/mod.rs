@@ -1,6 +1,7 @@
 //! What an operator does to a data directory from outside the relay.
 
 mod backup;
+mod copy;
 mod dump;
 #[cfg(test)]
 mod fuzz;
@@ -37,4 +38,10 @@ pub(super) fn refuse_unfinished(disk: &dyn wal::Disk) -> Result<(), Error> {
         Some((_, advice)) => Err(Error::Unfinished { path: disk.path().into(), advice }),
         None => Ok(()),
     }
+}
+
+fn begin(bar: &indicatif::ProgressBar, work: &'static str, bytes: u64) {
+    bar.reset();
+    bar.set_length(bytes);
+    bar.set_message(work);
 }

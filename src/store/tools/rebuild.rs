@@ -10,8 +10,9 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 use wal::Disk;
 
+use super::copy::copy_file;
 use super::salvage::{Salvaged, salvage};
-use super::source::{Item, Source, copy_file};
+use super::source::{Item, Source};
 use crate::model::{Accepted, DeliveryId, Erasure, Location, MessageId, Record};
 use crate::policy::Entry;
 use crate::store::{Keys, Payload, Settings, Snapshot, checkpoint, codec, keys};

@@ -13,8 +13,9 @@ use indicatif::ProgressBar;
 use wal::Disk;
 
 use super::rebuild::rebuild;
-use super::source::{Source, is_store_file};
+use super::source::Source;
 use super::verify::verify;
+use crate::store::storage::is_store_file;
 use crate::store::{Settings, history, keys};
 
 /// The new store, until all originals are out of its way.

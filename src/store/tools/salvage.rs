@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::source::{Item, Source, wall};
+use super::source::{Item, Source};
 use crate::model::{Accepted, Change, DeliveryId, MessageId, Record, Status, Transition};
 use crate::policy::{Entry, Lane};
+use crate::store::clock::wall;
 use crate::store::{Snapshot, checkpoint};
 
 #[derive(Default)]
@@ -116,7 +117,7 @@ impl Salvaged {
         let state = &self.snapshot.state;
         self.complete_through.get_or_insert(state.last_message);
         for (blob, seed) in &damage.orphans {
-            let accepted = wall(state.stamp, MessageId::new(*seed, 0).accepted_at());
+            let accepted = wall(MessageId::new(*seed, 0).accepted_at(), state.stamp.skew_ms);
             self.losses.push(format!(
                 "  a blob of a message from {accepted} has lost its record; \
                  its frame is at offset {}, and it has {} bytes",

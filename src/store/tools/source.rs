@@ -1,19 +1,16 @@
 //! The store that a tool reads.
 
-use std::io::IoSlice;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use indicatif::ProgressBar;
-use jiff::Timestamp;
 use wal::Disk;
 
-use crate::model::{Location, MessageId, Record, Stamp, Time};
+use crate::model::{Location, MessageId, Record};
+use crate::store::storage::is_store_file;
 use crate::store::{codec, keys};
-
-const COPY_BYTES: u64 = 1 << 20;
 
 pub struct Source {
     pub(super) disk: Arc<dyn Disk>,
@@ -51,12 +48,6 @@ impl Source {
         Ok(Self { disk, log, progress, has_unfinished_write: false })
     }
 
-    pub(super) fn begin(&self, work: &'static str, bytes: u64) {
-        self.progress.reset();
-        self.progress.set_length(bytes);
-        self.progress.set_message(work);
-    }
-
     /// Shows `visit` every readable record and all damage, in the order of the log.
     pub(super) fn walk(
         &self,
@@ -64,7 +55,7 @@ impl Source {
         mut visit: impl FnMut(Item) -> Result<()>,
     ) -> Result<()> {
         let mut ahead = self.log.segments().iter().peekable();
-        self.begin(work, ahead.clone().map(|segment| segment.size).sum());
+        super::begin(&self.progress, work, ahead.clone().map(|segment| segment.size).sum());
         let mut behind = 0;
         self.log.walk(|found| match found {
             wal::Found::Damage(damage) => visit(Item::Damage(damage)),
@@ -96,37 +87,4 @@ impl Source {
         files.sort_unstable();
         Ok(files)
     }
-}
-
-/// Copies a file and syncs the copy.
-pub(super) fn copy_file(
-    from: &dyn Disk,
-    name: &str,
-    to: &dyn Disk,
-    progress: &ProgressBar,
-) -> Result<()> {
-    let copy = || -> std::io::Result<()> {
-        let (original, copy) = (from.open(name)?, to.create(name)?);
-        let (size, mut buffer) = (original.size()?, Vec::new());
-        for offset in (0..size).step_by(COPY_BYTES as usize) {
-            buffer.resize(COPY_BYTES.min(size - offset) as usize, 0);
-            original.read_at(offset, &mut buffer)?;
-            copy.write_at(offset, &mut [IoSlice::new(&buffer)])?;
-            progress.inc(buffer.len() as u64);
-        }
-        copy.sync()
-    };
-    copy().with_context(|| format!("cannot copy {name} to {}", to.path().display()))
-}
-
-pub(super) fn is_store_file(name: &str) -> bool {
-    wal::Segment::number_in(name).is_some()
-        || name.ends_with(crate::store::checkpoint::SUFFIX)
-        || keys::audit::span(name).is_some()
-}
-
-/// What the wall clock showed at `time`, going by a stamp from about then.
-pub(super) fn wall(stamp: Stamp, time: Time) -> Timestamp {
-    let millis = i64::try_from(time.millis()).unwrap_or(i64::MAX).saturating_add(stamp.skew_ms);
-    Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX)
 }
