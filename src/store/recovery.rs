@@ -103,6 +103,7 @@ pub fn recover(Storage { disk, tenure }: Storage, settings: Settings) -> Result<
         // It stays open either way. Clean-up does it again, ends it, and reports what goes wrong.
         let _ = operator::overwrite(&*disk, &log, erasure);
     }
+    operator::query::sweep(&*disk, &state)?;
     let operator = Operator {
         history: History::new(disk.path().join(super::history::FILE), log.clone(), space.clone()),
         disk: disk.clone(),

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::operator::query::is_query_file;
 use super::postgres::Tenure;
 use super::{Error, checkpoint, keys};
 
@@ -54,4 +55,5 @@ pub(super) fn is_store_file(name: &str) -> bool {
     wal::Segment::number_in(name).is_some()
         || name.ends_with(checkpoint::SUFFIX)
         || keys::audit::span(name).is_some()
+        || is_query_file(name)
 }

@@ -62,6 +62,22 @@ fn a_follower_indexes_history_before_it_leads() {
     assert_eq!(ids(&follower.list("/messages?type=indexed.early")), [text(&sent["id"])]);
 }
 
+#[test]
+fn the_text_that_a_job_erases_by_passes_to_the_next_leader_and_goes_with_the_job() {
+    let database = Database::create();
+    let (mut leader, follower) = two_nodes("", &database.url());
+    leader.accept(json!({"type": "any", "body": "private"}));
+    let job = leader.job(json!({"action": "erase", "q": "private", "review": true}));
+    leader.stop();
+    follower.wait_role("leading");
+    wait_until("it is ready", || follower.anonymous("GET", "/ready").send().status == 200);
+    follower.post(&format!("{job}/start"), 200);
+    follower.wait_at(&job, json!({"state": "done", "done": 1}));
+    let holders = "SELECT name FROM hookwal_files JOIN hookwal_extents ON file = id
+                   WHERE name IS NOT NULL AND position('private' IN bytes) > 0";
+    wait_until("it is in no file", || database.sql(holders).is_empty());
+}
+
 #[track_caller]
 fn assert_kept_out(launch: &Launch, reason: &str) {
     let process = launch.spawn();

@@ -53,6 +53,13 @@ pub struct Job {
     pub(super) claimed: Option<DeliveryId>,
     /// What an erasure has claimed. It cancels before it erases, so they may no longer match.
     pub(super) erasing: Vec<DeliveryId>,
+    /// Whether its `q` is in a file. The filter's text is then one that matches nothing, so that
+    /// without the file the job erases nothing.
+    #[serde(default)]
+    pub(super) has_query_file: bool,
+    /// What that file holds, once it is read.
+    #[serde(skip)]
+    pub(super) query: Option<String>,
     /// The request that made it, to show again.
     pub request: serde_json::Value,
 }
@@ -79,6 +86,8 @@ impl Job {
             cursor: None,
             claimed: None,
             erasing: Vec::new(),
+            has_query_file: false,
+            query: None,
             action,
             request,
         }
@@ -104,10 +113,19 @@ impl Job {
         matches!(self.state, JobState::Done | JobState::Cancelled)
     }
 
+    /// Takes the `q` of an erasure out of all that is logged or shown.
+    pub(super) fn take_query(&mut self) -> Option<String> {
+        let text = self.filter.text.as_mut().filter(|_| self.action == Action::Erase)?;
+        self.has_query_file = true;
+        self.request["q"] = "[hidden]".into();
+        Some(std::mem::replace(text, format!("{:032x}", fastrand::u128(..))))
+    }
+
     pub(super) fn search(&self, limit: usize) -> Search {
         let messages = matches!(self.action, Action::Replay | Action::Erase);
+        let text = self.query.clone().or_else(|| self.filter.text.clone());
         Search {
-            filter: self.filter.clone(),
+            filter: Filter { text, ..self.filter.clone() },
             messages,
             copies: self.action == Action::Erase,
             oldest_first: true,

@@ -3,6 +3,7 @@
 
 mod erasure;
 mod job;
+pub(super) mod query;
 mod replay;
 mod runner;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Action, Desk, Job, JobState, Operator};
+use super::{Action, Desk, Job, JobState, Operator, query};
 use crate::model::{DeliveryId, MessageId, Record, Status};
 use crate::policy::Lane;
 use crate::store::Error;
@@ -40,7 +40,10 @@ impl Operator {
         let forget =
             |job: &Job| (Record::Set { key: Job::key(job.number), value: None }, Bytes::new());
         desk.append(forgotten.map(forget).collect())?;
-        save(desk, &job)?;
+        if let Some(text) = job.take_query() {
+            query::write(&*self.disk, &job, &text)?;
+        }
+        self.save(desk, &job)?;
         Ok(job)
     }
 
@@ -52,12 +55,12 @@ impl Operator {
         state: JobState,
     ) -> Result<Option<Job>, Error> {
         let _jobs = self.jobs.lock();
-        let Some(mut job) = desk.state(|state| Job::get(state, number)) else { return Ok(None) };
+        let Some(mut job) = self.load(desk, number)? else { return Ok(None) };
         if !job.is_over() && job.state != state {
             // What is counted as done must be done, even if the job ends here.
             self.finish_claim(desk, &mut job)?;
             (job.state, job.reason) = (state, None);
-            save(desk, &job)?;
+            self.save(desk, &job)?;
         }
         Ok(Some(job))
     }
@@ -70,11 +73,16 @@ impl Operator {
         number: u64,
     ) -> Result<Option<Duration>, Error> {
         let _jobs = self.jobs.lock();
-        let job = desk.state(|state| Job::get(state, number));
+        let job = self.load(desk, number)?;
         let Some(mut job) = job.filter(|job| job.state == JobState::Running) else {
             return Ok(None);
         };
         self.finish_claim(desk, &mut job)?;
+        if job.has_query_file && job.query.is_none() {
+            let reason = "the file with its `q` is missing or damaged; cancel it, and make it anew";
+            (job.state, job.reason) = (JobState::Halted, Some(reason.into()));
+            return self.save(desk, &job).map(|()| None);
+        }
         if !job.canaries.is_empty() {
             return self.watch_canaries(desk, job);
         }
@@ -98,7 +106,7 @@ impl Operator {
                     .for_each(|(id, hit)| id.message = hit.row.original());
                 job.erasing.clone_from(&ids);
             }
-            save(desk, &job)?;
+            self.save(desk, &job)?;
             self.act(desk, &mut job, &ids)?;
         }
         job.cursor = page.next.or(job.claimed);
@@ -106,9 +114,29 @@ impl Operator {
         if page.next.is_none() && job.canaries.is_empty() && job.state == JobState::Running {
             job.state = JobState::Done;
         }
-        save(desk, &job)?;
+        self.save(desk, &job)?;
         let pause = job.rate.map_or(0.0, |rate| page.hits.len() as f64 / rate);
         Ok((job.state == JobState::Running).then(|| Duration::from_secs_f64(pause)))
+    }
+
+    fn load(&self, desk: &impl Desk, number: u64) -> Result<Option<Job>, Error> {
+        let Some(mut job) = desk.state(|state| Job::get(state, number)) else { return Ok(None) };
+        // The step that ended it may have failed just short of this.
+        self.drop_query_if_over(&job)?;
+        if job.has_query_file {
+            job.query = query::read(&*self.disk, &job)?;
+        }
+        Ok(Some(job))
+    }
+
+    fn save(&self, desk: &mut impl Desk, job: &Job) -> Result<(), Error> {
+        let value = Some(serde_json::to_string(job).expect("a job is plain data"));
+        desk.append(vec![(Record::Set { key: Job::key(job.number), value }, Bytes::new())])?;
+        self.drop_query_if_over(job)
+    }
+
+    fn drop_query_if_over(&self, job: &Job) -> Result<(), Error> {
+        if job.has_query_file && job.is_over() { query::remove(&*self.disk, job) } else { Ok(()) }
     }
 
     /// Does the chunk again that a crash or an error may have cut short.
@@ -187,12 +215,7 @@ impl Operator {
             return Ok(Some(CANARY_POLL));
         }
         job.canaries.clear();
-        save(desk, &job)?;
+        self.save(desk, &job)?;
         Ok((job.state == JobState::Running).then_some(Duration::ZERO))
     }
-}
-
-fn save(desk: &mut impl Desk, job: &Job) -> Result<(), Error> {
-    let value = Some(serde_json::to_string(job).expect("a job is plain data"));
-    desk.append(vec![(Record::Set { key: Job::key(job.number), value }, Bytes::new())])
 }

@@ -15,6 +15,7 @@ use super::salvage::{Salvaged, salvage};
 use super::source::{Item, Source};
 use crate::model::{Accepted, DeliveryId, Erasure, Location, MessageId, Record};
 use crate::policy::Entry;
+use crate::store::operator::query::is_query_file;
 use crate::store::{Keys, Payload, Settings, Snapshot, checkpoint, codec, keys};
 
 const BATCH_BYTES: u64 = 4 << 20;
@@ -61,6 +62,9 @@ pub fn rebuild(source: &Source, to: Arc<dyn Disk>, settings: Settings) -> Result
     fresh.write()?;
     let lost = fresh.carry_the_rest(source, old, &mut salvaged.losses)?;
     let keys = rebuild_keys(source, &to, &salvaged, &lost, settings)?;
+    for name in source.disk.list()?.iter().filter(|name| is_query_file(name)) {
+        copy_file(&*source.disk, name, &*to, &source.progress)?;
+    }
     // Two, as always: one may be damaged.
     for _ in 0..2 {
         fresh.push(Record::Stamp(stamp), Bytes::new())?;
