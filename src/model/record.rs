@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::{Cause, DestinationId, MessageId, Outcome, Status, Time};
+use super::{Cause, DeliveryId, DestinationId, MessageId, Outcome, Status, Time};
 
 pub type Destinations = SmallVec<[DestinationId; 2]>;
 
@@ -24,7 +24,7 @@ pub enum Record {
     },
     /// A copy of a message from a segment that is to go, for its deliveries that are still live.
     Moved(Accepted),
-    /// A copy of a live delivery's attempt from a segment that is to go. It changes nothing.
+    /// A copy of a change, made by clean-up for the sake of history. It changes nothing.
     Recalled(Change),
     /// Nothing needs the segments up to this one any more.
     Released {
@@ -138,6 +138,14 @@ pub struct Change {
     pub transition: Transition,
 }
 
+impl Change {
+    /// The delivery whose history it belongs to.
+    pub fn delivery(&self) -> Option<DeliveryId> {
+        let (message, ..) = self.transition.effect()?;
+        Some(DeliveryId { message, destination: self.destination })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Transition {
     Attempted(Attempt),
@@ -184,6 +192,11 @@ pub enum Transition {
 }
 
 impl Transition {
+    /// Whether it ends a delivery for good.
+    pub fn is_final(&self) -> bool {
+        matches!(self.effect(), Some((_, Status::Completed | Status::Cancelled, _)))
+    }
+
     /// The delivery that it concerns, its status afterwards, and its new cause if it has one.
     pub fn effect(&self) -> Option<(MessageId, Status, Option<Cause>)> {
         match *self {

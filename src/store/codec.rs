@@ -40,6 +40,19 @@ pub fn records<'a>(batch: wal::Stored<'a>) -> impl Iterator<Item = Result<Record
     })
 }
 
+/// Shows `visit` the records that the segment has so far.
+pub fn each_record(
+    log: &wal::Log,
+    segment: u32,
+    mut visit: impl FnMut(Record) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut scan = log.scan(segment)?;
+    while let Some(batch) = scan.next()? {
+        records(batch).try_for_each(|record| visit(record?))?;
+    }
+    Ok(())
+}
+
 pub fn locate(record: &mut Record, blobs: &mut wal::Blobs) {
     if let Some((_, location)) = record.blob_mut() {
         let wal::BlobRef { segment, offset, len } = blobs.next(location.len);

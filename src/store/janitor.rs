@@ -10,15 +10,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::carrier::Carrier;
 use super::checkpoint::{self, Published, Snapshot};
 use super::keys::Keys;
 use super::survivors::Survivors;
-use super::{Error, Progress, Space};
+use super::{Error, Progress, Space, codec, stale};
 use crate::model::{Record, Time};
 
 /// Replaying this many bytes takes about as long as replaying one record.
 const BYTES_A_RECORD: u64 = 2048;
-const CARRY_BYTES: usize = 1 << 20;
 
 /// The running relay, or a simulation of it, as the janitor needs it.
 pub trait Host {
@@ -47,6 +47,8 @@ pub struct Janitor {
     pub(super) fruitless: Option<(u32, u64, bool)>,
     /// The count of finished work and repeats when it last grew, and the active segment then.
     pub(super) last_waste: (u64, u32),
+    /// As `stale::unchecked_since`.
+    pub(super) unchecked_since: Option<u32>,
 }
 
 impl Janitor {
@@ -92,6 +94,7 @@ impl Janitor {
     }
 
     fn reclaim(&mut self, host: &mut impl Host) -> Result<(), Error> {
+        self.check_copies(host)?;
         let (progress, shortfall) = (host.progress(), self.space.shortfall());
         let shortfall = if self.may_hold_waste(progress) { shortfall } else { 0 };
         let horizon = host.now() - self.retention;
@@ -137,10 +140,31 @@ impl Janitor {
         while self.checkpoints.get(1).is_none_or(|older| older.segment <= through) {
             self.checkpoint(host)?;
         }
-        for segment in sealed[0].number..=through {
+        let doomed = sealed[0].number..=through;
+        if doomed.clone().any(|segment| survivors.may_be_in(segment, ended(segment))) {
+            self.unchecked_since = Some(state.mark.segment);
+            host.append(stale::set_unchecked_since(self.unchecked_since))?;
+        }
+        for segment in doomed {
             self.release(host, &survivors, (segment, ended(segment)))?;
         }
         self.space.wanted.store(0, Relaxed);
+        Ok(())
+    }
+
+    /// Makes up for the last round's copies that were stale when they landed.
+    fn check_copies(&mut self, host: &mut impl Host) -> Result<(), Error> {
+        let Some(since) = self.unchecked_since else { return Ok(()) };
+        if self.log.active_segment() > since {
+            let Snapshot { lanes, .. } = host.snapshot();
+            let _copying = self.copying.lock();
+            let mut carrier = Carrier::new(&self.log, host);
+            stale::recall_ends(&self.log, since, &lanes, |end| carrier.add(end))?;
+            carrier.flush()?;
+        }
+        // In a batch of its own, as a full disk would keep this and shed the ends.
+        host.append(stale::set_unchecked_since(None))?;
+        self.unchecked_since = None;
         Ok(())
     }
 
@@ -163,18 +187,14 @@ impl Janitor {
         (segment, ended): (u32, Time),
     ) -> Result<(), Error> {
         let _copying = self.copying.lock();
-        let (mut copies, mut bytes) = (Vec::new(), 0);
-        survivors.copy(&self.log, (segment, ended), |record, blob| {
-            bytes += blob.len() + 64;
-            copies.push((record, blob));
-            if bytes < CARRY_BYTES {
-                return Ok(());
-            }
-            bytes = 0;
-            host.append(std::mem::take(&mut copies))
-        })?;
-        copies.push((Record::Released { through: segment }, Bytes::new()));
-        host.append(copies)?;
+        let mut carrier = Carrier::new(&self.log, host);
+        if survivors.may_be_in(segment, ended) {
+            codec::each_record(&self.log, segment, |record| {
+                survivors.copy_of(record).map_or(Ok(()), |copy| carrier.add(copy))
+            })?;
+        }
+        carrier.add(Record::Released { through: segment })?;
+        carrier.flush()?;
         Ok(self.log.release_through(segment)?)
     }
 }

@@ -1,6 +1,7 @@
 //! The journal and its replay: the only folder that touches the log.
 
 mod blobs;
+mod carrier;
 mod checkpoint;
 mod clock;
 mod codec;
@@ -20,6 +21,7 @@ mod recovery;
 #[cfg(test)]
 mod sim;
 mod space;
+mod stale;
 mod state;
 mod storage;
 mod survivors;

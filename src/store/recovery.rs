@@ -123,6 +123,7 @@ pub fn recover(Storage { disk, tenure }: Storage, settings: Settings) -> Result<
         checkpointed,
         fruitless: None,
         last_waste: (0, state.mark.segment),
+        unchecked_since: super::stale::unchecked_since(&state),
     };
     Ok(Recovered {
         committer,

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
-
-use super::{Error, Lanes, codec};
-use crate::model::{Cause, DestinationId, Location, MessageId, Record, Time};
+use super::Lanes;
+use crate::model::{Cause, DestinationId, MessageId, Record, Time};
 use crate::policy::Entry;
 
 /// About what a record and a blob's frame take beside the blob.
@@ -43,37 +41,14 @@ impl<'a> Survivors<'a> {
         self.lanes.get(&destination)?.entry(message)
     }
 
-    /// Gives `carry` a copy of each record in the segment that a live delivery needs: its message,
-    /// and its attempts, so that a dead letter keeps its history. The segment ends at `until`.
-    pub fn copy(
-        &self,
-        log: &wal::Log,
-        (segment, until): (u32, Time),
-        mut carry: impl FnMut(Record, Bytes) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        if !self.bytes.contains_key(&segment) && until < self.attempts_since {
-            return Ok(());
-        }
-        let mut scan = log.scan(segment)?;
-        while let Some(batch) = scan.next()? {
-            for record in codec::records(batch) {
-                let Some(mut copy) = self.copy_of(record?) else { continue };
-                let mut blob = Bytes::new();
-                if let Some((message, location)) = copy.blob_mut() {
-                    blob = match log.read_blob(codec::blob_ref(*location), message.sequence()) {
-                        // An empty blob is no payload, so the damage shows when it is to be sent.
-                        Err(wal::Error::BadBlob | wal::Error::Erased) => Bytes::new(),
-                        read => read?,
-                    };
-                    *location = Location { len: blob.len() as u32, ..Location::default() };
-                }
-                carry(copy, blob)?;
-            }
-        }
-        Ok(())
+    /// False if no live delivery can need anything of the segment, which ends at `until`.
+    pub fn may_be_in(&self, segment: u32, until: Time) -> bool {
+        self.bytes.contains_key(&segment) || until >= self.attempts_since
     }
 
-    fn copy_of(&self, record: Record) -> Option<Record> {
+    /// A copy of the record if a live delivery needs it: its message, or one of its attempts, so
+    /// that a dead letter keeps its history.
+    pub fn copy_of(&self, record: Record) -> Option<Record> {
         match record {
             Record::Accepted(mut accepted) | Record::Moved(mut accepted) => {
                 let (id, blob) = (accepted.id, accepted.blob);

@@ -108,6 +108,7 @@ pub fn after_recovery(world: &mut World, recovered: &Recovered) {
     world.tally.add("erasures open at a start", state.erasing.is_some().into());
     if world.rng.u8(..4) == 0 || !world.faults.active {
         attempts_are_kept(world, &janitor.log);
+        super::index::a_rebuild_is_right(world, recovered);
         if let Some(older) = janitor.checkpoints.get(1) {
             replay_from(world, &older.name);
             world.tally.add("replays from the older checkpoint", 1);

@@ -1,15 +1,13 @@
 //! The operator's view of a process, and the thread that erases, replays and runs jobs.
 
-use std::sync::Arc;
-
 use tempfile::TempDir;
 
 use super::jobs::{self, Ledger};
 use super::process::Process;
-use super::{erasures, workload};
+use super::{erasures, index, workload};
 use crate::model::{Accepted, DeliveryId, DestinationId};
 use crate::store::{
-    Desk, Draft, Error, History, Operator, Payload, Receipts, Recovered, Space, State, Steer, Task,
+    Desk, Draft, Error, Operator, Payload, Receipts, Recovered, State, Steer, Task,
 };
 
 /// What a world with an operator keeps across crashes. SQLite needs real files.
@@ -25,13 +23,11 @@ impl Office {
     }
 
     pub fn open_index(&self, recovered: &mut Recovered, is_unlucky: bool) {
-        let (path, log) = (self.folder.path().join("index"), recovered.janitor.log.clone());
+        let path = self.folder.path().join("index");
         if self.loses_index && is_unlucky && path.exists() {
             std::fs::remove_file(&path).unwrap();
         }
-        // A space of its own, as even an empty index is larger than these worlds' `max_size`.
-        let space = Space::new(log.clone(), recovered.keys.clone(), None, 32 << 20);
-        recovered.operator.history = History::new(path, log, Arc::new(space));
+        recovered.operator.history = index::open(path, recovered);
     }
 }
 

@@ -31,8 +31,7 @@ impl Ledger {
 
     pub fn committed(&mut self, change: &Change) {
         if self.in_transit.remove(&change.revision) {
-            let (message, ..) = change.transition.effect().unwrap();
-            let id = DeliveryId { message, destination: change.destination };
+            let id = change.delivery().unwrap();
             assert!(self.acted.insert(id), "a job acted on {id} twice");
         }
     }

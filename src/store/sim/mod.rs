@@ -9,6 +9,7 @@ mod desk;
 mod erasures;
 mod faults;
 mod host;
+mod index;
 mod jobs;
 mod model;
 mod process;

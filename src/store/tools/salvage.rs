@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::source::{Item, Source};
-use crate::model::{Accepted, Change, DeliveryId, MessageId, Record, Status, Transition};
+use crate::model::{Accepted, Change, DeliveryId, MessageId, Record, Transition};
 use crate::policy::{Entry, Lane};
 use crate::store::clock::wall;
 use crate::store::{Snapshot, checkpoint};
@@ -74,7 +74,7 @@ impl Salvaged {
             match item {
                 Item::Record(mark, record) => {
                     if let Record::Changed(change) | Record::Recalled(change) = &record
-                        && let Some(delivery) = delivery_of(change)
+                        && let Some(delivery) = change.delivery()
                         && let Some((_, changes)) = self.carried.get_mut(&delivery)
                     {
                         changes.insert(change.revision, change.clone());
@@ -129,7 +129,7 @@ impl Salvaged {
     fn apply(&mut self, mark: wal::Mark, record: &Record) {
         let mut totals = None;
         if let Record::Changed(change) = record
-            && let Some(delivery) = delivery_of(change)
+            && let Some(delivery) = change.delivery()
             && let lane = self.snapshot.lanes.entry(change.destination).or_default()
             && change.revision > lane.posture.revision
         {
@@ -138,7 +138,7 @@ impl Salvaged {
             } else {
                 // Its message was never counted, so neither is its outcome.
                 totals = Some(self.snapshot.state.totals);
-                match is_final(&change.transition) {
+                match change.transition.is_final() {
                     true => self.strays.remove(&delivery),
                     false => self.strays.insert(delivery),
                 };
@@ -188,15 +188,6 @@ impl Salvaged {
         state.revision =
             lanes.values().map(|lane| lane.posture.revision).fold(state.revision, u64::max);
     }
-}
-
-fn delivery_of(change: &Change) -> Option<DeliveryId> {
-    let (message, ..) = change.transition.effect()?;
-    Some(DeliveryId { message, destination: change.destination })
-}
-
-fn is_final(transition: &Transition) -> bool {
-    matches!(transition.effect(), Some((_, Status::Completed | Status::Cancelled, _)))
 }
 
 /// Makes up for a lost failure or redrive, without which the change would not apply.
