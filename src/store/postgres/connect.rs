@@ -19,6 +19,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Further tries for each host after the first, and how long after one the next begins.
 const SPARE_TRIES: u32 = 7;
 const STAGGER: Duration = Duration::from_millis(400);
+/// The connections that a follower holds ready are idle for days, and a NAT would forget them.
+const KEEPALIVE: Duration = Duration::from_secs(60);
 /// A commit that is not on disk, or not on the synchronous standby, must not be acknowledged.
 const DURABLE: &str = "SELECT set_config('synchronous_commit', 'on', false)
                        WHERE current_setting('synchronous_commit') <> 'remote_apply'";
@@ -57,6 +59,7 @@ impl Database {
         })?;
         config.target_session_attrs(TargetSessionAttrs::ReadWrite).application_name("hookwal");
         config.load_balance_hosts(LoadBalanceHosts::Random);
+        config.keepalives_idle(config.get_keepalives_idle().min(KEEPALIVE));
         config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
         let tls =
             tls(verifies, roots.as_deref()).map_err(|why| format!("cannot set up TLS: {why}"))?;
