@@ -44,9 +44,14 @@ fn nodes_share_the_admin_token_that_the_first_one_made() {
         launch.env.clear();
         launch.start()
     });
-    let token = fs::read_to_string(nodes[1].launch.path("data/admin-token")).unwrap();
+    let token_of = |node: &Relay| fs::read_to_string(node.launch.path("data/admin-token")).unwrap();
+    // A follower passes `/ready` on a moment before it has stored the token, and then reconnects.
+    let token = token_of(&nodes[0]);
+    wait_until("the second has it", || token_of(&nodes[1]) == token);
     for node in &nodes {
-        node.anonymous("GET", "/stats").bearer(token.trim()).send().expect(200);
+        let stats = node.anonymous("GET", "/stats").bearer(token.trim());
+        let ask = || Connection::open(node.address).send(&stats);
+        wait_until("it holds", || ask().is_ok_and(|answer| answer.status == 200));
     }
 }
 
