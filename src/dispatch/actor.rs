@@ -124,15 +124,19 @@ impl Actor for Courier {
                 self.timer.as_mut().reset(self.context.clock.instant(self.armed_for).into());
             }
             tokio::select! {
-                           biased;
-                           signal = mailbox.recv() => return Ok(signal),
-                           Some(finished) = self.attempts.join_next() => {
-                               let now = self.context.clock.now();
-            joined(finished).into_iter().for_each(|finished| self.settle(finished, now));
-                           }
-                           Some(keys) = self.syncs.join_next() => self.lane.synced(&joined(keys).unwrap_or_default()),
-                           () = &mut self.timer, if self.armed_for != Time::NEVER => self.armed_for = Time::NEVER,
-                       }
+                biased;
+                signal = mailbox.recv() => return Ok(signal),
+                Some(finished) = self.attempts.join_next() => {
+                    let now = self.context.clock.now();
+                    joined(finished).into_iter().for_each(|finished| self.settle(finished, now));
+                }
+                Some(keys) = self.syncs.join_next() => {
+                    self.lane.synced(&joined(keys).unwrap_or_default());
+                }
+                () = &mut self.timer, if self.armed_for != Time::NEVER => {
+                    self.armed_for = Time::NEVER;
+                }
+            }
         }
     }
 }

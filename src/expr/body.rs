@@ -1,24 +1,30 @@
-//! A body, read only as far as is needed: its outermost members for a path, else the whole tree.
+//! A body, read only as far as is needed: its outermost members for a path, else a tree.
 
-use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::tree::{self, MAX_VALUES, Tree};
+use super::needs::Needs;
+use super::tree::{self, MAX_VALUES, Name, Tree};
+
+type Built = Result<Option<Tree>, String>;
 
 pub struct Body<'a> {
     bytes: &'a [u8],
     members: OnceLock<Result<Members<'a>, String>>,
-    tree: OnceLock<Result<Option<Tree>, String>>,
+    foreseen: OnceLock<Arc<Needs>>,
+    /// Enough for a label and the filters. Past that one whole tree serves all.
+    parts: [OnceLock<(Arc<Needs>, Built)>; 2],
+    whole: OnceLock<Built>,
 }
 
 impl<'a> Body<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
-        Self { bytes, members: OnceLock::new(), tree: OnceLock::new() }
+        let (members, foreseen, parts, whole) = Default::default();
+        Self { bytes, members, foreseen, parts, whole }
     }
 
     pub fn is_object(&self) -> bool {
@@ -39,16 +45,40 @@ impl<'a> Body<'a> {
         Ok(found)
     }
 
-    /// None if it is neither JSON nor a form. Senders mislabel JSON, so its first byte decides.
+    /// Has the next tree built for all of these at once.
+    pub fn foresee<'n>(&self, mut all: impl Iterator<Item = &'n Arc<Needs>>) {
+        let Some(mut union) = all.next().cloned() else { return };
+        for needs in all {
+            if !union.covers(needs) {
+                Arc::make_mut(&mut union).add(&[], needs);
+            }
+        }
+        self.foreseen.get_or_init(|| union);
+    }
+
+    /// A tree with at least what is needed. None if the body is neither JSON nor a form.
     pub fn tree(
         &self,
-        content_type: impl FnOnce() -> Option<String>,
+        needs: &Arc<Needs>,
+        content_type: impl Fn() -> Option<String>,
     ) -> Result<Option<&Tree>, String> {
+        let wanted = self.foreseen.get().filter(|all| all.covers(needs)).unwrap_or(needs);
+        let build = || (wanted.clone(), self.build(wanted, &content_type));
+        let mut parts = self.parts.iter().map(|part| part.get_or_init(build));
+        let built = match parts.find(|(has, _)| has.covers(needs)) {
+            Some((_, part)) => part,
+            None => self.whole.get_or_init(|| self.build(&Needs::Whole, &content_type)),
+        };
+        Ok(built.as_ref()?.as_ref())
+    }
+
+    /// Senders mislabel JSON, so its first byte decides.
+    fn build(&self, needs: &Needs, content_type: impl Fn() -> Option<String>) -> Built {
         let is_form = |name: String| {
             name.to_ascii_lowercase().starts_with("application/x-www-form-urlencoded")
         };
-        let tree = self.tree.get_or_init(|| match self.bytes {
-            [b'{' | b'[', ..] => tree::of_json(self.bytes).map(Some).map_err(unreadable),
+        match self.bytes {
+            [b'{' | b'[', ..] => tree::of_json(self.bytes, needs).map(Some).map_err(unreadable),
             _ if content_type().is_some_and(is_form) => {
                 let pairs = || form_urlencoded::parse(self.bytes);
                 if pairs().nth(MAX_VALUES).is_some() {
@@ -56,19 +86,14 @@ impl<'a> Body<'a> {
                 }
                 Ok(Some(tree::of_texts(pairs().into_owned())))
             }
-            _ => Ok(tree::of_json(self.bytes).ok()),
-        });
-        Ok(tree.as_ref()?.as_ref())
+            _ => Ok(tree::of_json(self.bytes, needs).ok()),
+        }
     }
 }
 
 fn unreadable(why: impl std::fmt::Display) -> String {
     format!("the body cannot be read: {why}")
 }
-
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// An object's members, their values checked but not built.
 struct Members<'a>(Vec<(Name<'a>, &'a RawValue)>);

@@ -3,11 +3,14 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use cel::parser::PrattParser;
 use cel::{ExecutionError, IdedExpr, Value};
 
+use super::needs::Needs;
 use super::path::Path;
+use super::subject::View;
 use super::{Subject, meter, prepare};
 
 const MAX_SOURCE: usize = 4096;
@@ -17,6 +20,7 @@ const NOT_A_LABEL: &str = "it must give a string, a whole number or a boolean";
 pub struct Expression {
     tree: IdedExpr,
     path: Option<Path>,
+    needs: Arc<Needs>,
 }
 
 /// Leaves out the text, which may compare with a secret.
@@ -49,9 +53,15 @@ impl Expression {
             let cause = cause.trim_start_matches("Syntax error: ").trim_end_matches([' ', ':']);
             format!("not valid CEL at {line}:{column} of the expression: {cause}")
         })?;
-        let path = Path::of(&tree);
-        prepare::prepare(&mut tree, names)?;
-        Ok(Self { tree, path })
+        let is_whole_body = |path: &Path| matches!(path, Path::Body(fields) if fields.is_empty());
+        let path = Path::of(&tree).filter(|path| !is_whole_body(path));
+        let needs = prepare::prepare(&mut tree, names)?.into();
+        Ok(Self { tree, path, needs })
+    }
+
+    /// Lets all that are about to be asked share one reading of the body.
+    pub fn share<'e>(all: impl Iterator<Item = &'e Self>, subject: &Subject<'_>) {
+        subject.body.foresee(all.map(|expression| &expression.needs));
     }
 
     /// Whether it only names one header or one field of the body.
@@ -88,8 +98,9 @@ impl Expression {
     }
 
     fn evaluate(&self, subject: &Subject<'_>) -> Result<Option<Value>, String> {
+        let view = View(subject, &self.needs);
         // A fault in the interpreter must cost one delivery, not the process.
-        let result = catch_unwind(AssertUnwindSafe(|| meter::run(&self.tree, subject)));
+        let result = catch_unwind(AssertUnwindSafe(|| meter::run(&self.tree, &view)));
         match result.map_err(|_| "the interpreter could not evaluate it")? {
             Ok(value) => Ok(Some(value)),
             Err(ExecutionError::NoSuchKey(_) | ExecutionError::IndexOutOfBounds(_)) => Ok(None),
@@ -100,7 +111,7 @@ impl Expression {
                 Ok(None)
             }
             Err(ExecutionError::UndeclaredReference(name)) if *name == "body" => {
-                subject.tree().map(|_| None)
+                subject.tree(&self.needs).map(|_| None)
             }
             Err(ExecutionError::Interrupted) => Err("it takes too much work".into()),
             Err(error) => Err(printable(&error.to_string())),

@@ -9,7 +9,7 @@ use cel::common::value::{CowVal, Val};
 use cel::{Context, Env, ExecutionError, FunctionContext, IdedExpr, RuntimeOptions, Value};
 use regex_lite::{Regex, RegexBuilder};
 
-use super::Subject;
+use super::subject::View;
 
 /// No source text can spell this name.
 pub const WEIGH: &str = "@weigh";
@@ -41,11 +41,11 @@ static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     root
 });
 
-pub fn run(tree: &IdedExpr, subject: &Subject<'_>) -> Result<Value, ExecutionError> {
+pub fn run(tree: &IdedExpr, view: &View<'_, '_>) -> Result<Value, ExecutionError> {
     LEFT.set(BUDGET);
     let root: &Context<'_, '_> = &ROOT;
     let mut scope = root.new_inner_scope();
-    scope.set_variable_resolver(subject);
+    scope.set_variable_resolver(view);
     scope.resolve(tree)
 }
 

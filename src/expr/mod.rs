@@ -4,6 +4,7 @@
 mod body;
 mod expression;
 mod meter;
+mod needs;
 mod path;
 mod prepare;
 mod subject;

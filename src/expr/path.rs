@@ -5,7 +5,7 @@ use cel::common::ast::{Expr, LiteralValue, operators};
 
 pub enum Path {
     Header(String),
-    /// At least one field, outermost first.
+    /// Outermost first. With none it is the body itself.
     Body(Vec<String>),
 }
 
@@ -26,7 +26,7 @@ impl Path {
                     fields.insert(0, field.inner().to_owned());
                     tree = operand;
                 }
-                Expr::Ident(name) if name == "body" && !fields.is_empty() => {
+                Expr::Ident(name) if name == "body" => {
                     return Some(Self::Body(fields));
                 }
                 Expr::Ident(name) if name == "headers" && fields.len() == 1 => {

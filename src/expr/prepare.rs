@@ -1,9 +1,12 @@
-//! Checks a parsed expression's names and depth, and puts the meter on its operands.
+//! Checks a parsed expression's names and depth, notes what it needs of the body, and puts the
+//! meter on its operands.
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 
 use super::meter;
+use super::needs::Needs;
+use super::path::Path;
 
 /// The interpreter recurses, with large frames.
 pub const MAX_DEPTH: u16 = 24;
@@ -27,12 +30,16 @@ const FUNCTIONS: [&str; 13] = [
 ];
 
 /// `locals` are the names that it may use beside the message's.
-pub fn prepare(tree: &mut IdedExpr, locals: Vec<String>) -> Result<(), String> {
-    Walk { locals }.visit(tree, 0)
+pub fn prepare(tree: &mut IdedExpr, locals: Vec<String>) -> Result<Needs, String> {
+    let mut walk = Walk { locals, needs: Needs::default(), is_in_path: false };
+    walk.visit(tree, 0).map(|()| walk.needs)
 }
 
 struct Walk {
     locals: Vec<String>,
+    needs: Needs,
+    /// Within a path into the body, whose shorter paths are only steps on the way.
+    is_in_path: bool,
 }
 
 impl Walk {
@@ -40,7 +47,27 @@ impl Walk {
         if depth >= MAX_DEPTH {
             return Err(format!("an expression nests at most {MAX_DEPTH} deep; simplify it"));
         }
-        let depth = depth + 1;
+        let was_in_path = self.is_in_path;
+        self.is_in_path = was_in_path || self.note_path(node);
+        self.descend(node, depth + 1)?;
+        self.is_in_path = was_in_path;
+        Ok(())
+    }
+
+    /// Whether the node is a path into the body, or asks if one is there.
+    fn note_path(&mut self, node: &IdedExpr) -> bool {
+        let (path, asked) = match &node.expr {
+            Expr::Select(has) if has.test => (&*has.operand, Some(has.field.clone())),
+            _ => (node, None),
+        };
+        let Some(Path::Body(mut fields)) = Path::of(path) else { return false };
+        let there = if asked.is_some() { Needs::default() } else { Needs::Whole };
+        fields.extend(asked);
+        self.needs.add(&fields, &there);
+        true
+    }
+
+    fn descend(&mut self, node: &mut IdedExpr, depth: u16) -> Result<(), String> {
         match &mut node.expr {
             Expr::Literal(_) => Ok(()),
             Expr::Ident(name) => self.check_variable(name),

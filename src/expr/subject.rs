@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use cel::common::types::CelString;
 use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
 
 use super::body::Body;
+use super::needs::Needs;
 use super::tree::{self, Tree};
 
 /// Calls its argument with each header's lower-case name and its value.
@@ -60,8 +61,8 @@ impl<'a> Subject<'a> {
         found
     }
 
-    pub(super) fn tree(&self) -> Result<Option<&Tree>, String> {
-        self.body.tree(|| self.header("content-type"))
+    pub(super) fn tree(&self, needs: &Arc<Needs>) -> Result<Option<&Tree>, String> {
+        self.body.tree(needs, || self.header("content-type"))
     }
 
     fn header_map(&self) -> Tree {
@@ -78,17 +79,23 @@ fn join(values: &mut String, value: &[u8]) {
     values.push_str(&String::from_utf8_lossy(value));
 }
 
-impl VariableResolver for Subject<'_> {
+/// A message, for a reader that needs only so much of its body.
+pub(super) struct View<'s, 'a>(pub &'s Subject<'a>, pub &'s Arc<Needs>);
+
+impl VariableResolver for View<'_, '_> {
     fn resolve<'b>(&'b self, variable: &str) -> Option<CowVal<'b, 'b>> {
+        let Self(subject, needs) = self;
         let whole = |tree: &'b Tree| CowVal::Borrowed(tree.as_ref() as &dyn Val);
         let text = match variable {
-            "body" => return self.tree().ok()?.map(whole),
-            "headers" => return Some(whole(self.header_map.get_or_init(|| self.header_map()))),
-            "response" => return self.response.as_ref().map(whole),
-            "source" => Some(self.source),
-            "type" => self.kind.as_deref(),
-            "tenant" => self.tenant.as_deref(),
-            "key" => self.key.as_deref(),
+            "body" => return subject.tree(needs).ok()?.map(whole),
+            "headers" => {
+                return Some(whole(subject.header_map.get_or_init(|| subject.header_map())));
+            }
+            "response" => return subject.response.as_ref().map(whole),
+            "source" => Some(subject.source),
+            "type" => subject.kind.as_deref(),
+            "tenant" => subject.tenant.as_deref(),
+            "key" => subject.key.as_deref(),
             _ => return None,
         };
         Some(CowVal::owned(CelString::from(text.unwrap_or(""))))

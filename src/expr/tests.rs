@@ -1,4 +1,4 @@
-use super::{Expression, Subject};
+use super::{Expression, Subject, Template};
 
 fn headers(each: &mut dyn FnMut(&[u8], &[u8])) {
     each(b"content-type", b"application/x-www-form-urlencoded");
@@ -95,4 +95,73 @@ fn work_and_growth_are_bounded() {
     assert_eq!(holds("body.map(x, x + 1).all(x, x == 2)", &numbers), Ok(true));
     let error = holds("body[0] == 1", &format!("[{}1]", "1,".repeat(250_000))).unwrap_err();
     assert!(error.contains("more than 250000 values"), "{error}");
+}
+
+fn random_json(random: &mut fastrand::Rng, depth: u8) -> String {
+    let inner = |random: &mut fastrand::Rng| random_json(random, depth + 1);
+    match random.u8(if depth == 0 { 5..9 } else { 0..9 - 4 * u8::from(depth > 2) }) {
+        5 => format!("[{},{}]", inner(random), inner(random)),
+        6.. => {
+            let member = |_| format!("\"{}\":{}", random.char('a'..='c'), inner(random));
+            format!("{{{}}}", (0..4).map(member).collect::<Vec<_>>().join(","))
+        }
+        leaf => ["1", "true", "null", "\"a\"", "{}"][usize::from(leaf)].into(),
+    }
+}
+
+/// `dyn(body)` and `(body or body)` are no paths, so they have the whole body built.
+#[test]
+fn building_only_what_is_named_changes_no_result() {
+    let filters = [
+        "body.a.b == 1 || body.a.c == 'a'",
+        "has(body.a.b) && !has(body.c)",
+        "has(body.a) && size(body.a) == 2",
+        "body['a'].b == body.b['c'] || has(body.a.b.c)",
+        "body.a[body.b] == 1",
+        "body.a[0].b == true || body.b.a == null",
+        "'a' in body.b && body.b.c != 1",
+        "body.a.exists(x, x == 'b') && body.a.b != {}",
+        "(body.c == 1 ? body.a : body.b).a == 1",
+        "size(body) == 3 || body.a == 1",
+    ];
+    let templates = [
+        "{{ body.a.b }} {{ body['a'].c }}",
+        "{% if body.a %}{{ body.a.b is defined }}{% endif %}",
+        "{{ (body.a if body.c == 1 else body.b).a }}",
+        "{{ body.a[0].b | default(body.b[body.c]) }}",
+        "{% for x in body.b %}{{ x }}{{ body.a.a | default('') }}{% endfor %}",
+    ];
+    let compile = |source: &str| Expression::compile(source).unwrap();
+    let filters = filters.map(|it| (it, compile(it), compile(&it.replace("body", "dyn(body)"))));
+    let compile = |source: &str| Template::compile(source).unwrap();
+    let templates =
+        templates.map(|it| (it, compile(it), compile(&it.replace("body", "(body or body)"))));
+    for seed in 0..500 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let body = random_json(random, 0);
+        let fresh = || Subject::new("in", &headers, body.as_bytes());
+        let (shared, mut order) = (fresh(), filters.each_ref());
+        random.shuffle(&mut order);
+        Expression::share(order[..random.usize(..4)].iter().map(|(_, it, _)| it), &shared);
+        for (source, narrow, whole) in order {
+            let expected = whole.holds(&fresh()).ok();
+            assert_eq!(narrow.holds(&fresh()).ok(), expected, "{source} on {body}");
+            assert_eq!(narrow.holds(&shared).ok(), expected, "{source} among others on {body}");
+        }
+        for (source, narrow, whole) in &templates {
+            assert_eq!(
+                narrow.render(&fresh()).ok(),
+                whole.render(&fresh()).ok(),
+                "{source} on {body}"
+            );
+        }
+    }
+}
+
+#[test]
+fn what_is_not_named_must_be_json_but_counts_toward_no_limit() {
+    let large = format!(r#"{{"many": [{}1], "n": 1}}"#, "1,".repeat(250_000));
+    assert_eq!(holds("body.n == 1", &large), Ok(true));
+    assert!(holds("body.many[0] == 1", &large).is_err());
+    assert!(holds("body.n == 1", r#"{"n": 1, "other": [1,]}"#).is_err());
 }

@@ -1,5 +1,6 @@
 //! Builds the interpreter's values straight from JSON, with a bound on their number.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::HashMap;
 
@@ -7,21 +8,30 @@ use cel::common::types::{
     CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt,
 };
 use cel::common::value::Val;
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::needs::Needs;
 
 /// A value takes some fifty times the two bytes that can spell it.
 pub const MAX_VALUES: usize = 250_000;
 
 pub type Tree = Box<dyn Val>;
 
+/// A member's name, borrowed unless it has escapes.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Name<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
 pub fn too_many() -> String {
     format!("it has more than {MAX_VALUES} values")
 }
 
 /// The parser itself stops at a depth of 128.
-pub fn of_json(json: &[u8]) -> serde_json::Result<Tree> {
-    let mut parser = serde_json::Deserializer::from_slice(json);
-    let tree = Builder(&Cell::new(MAX_VALUES)).deserialize(&mut parser)?;
+pub fn of_json(json: &[u8], needs: &Needs) -> serde_json::Result<Tree> {
+    let json = str::from_utf8(json).map_err(serde_json::Error::custom)?;
+    let mut parser = serde_json::Deserializer::from_str(json);
+    let tree = Builder { room: &Cell::new(MAX_VALUES), needs }.deserialize(&mut parser)?;
     parser.end().map(|()| tree)
 }
 
@@ -33,7 +43,7 @@ pub fn of_texts(pairs: impl Iterator<Item = (String, String)>) -> Tree {
 pub fn of_response(status: u16, body: Option<&[u8]>) -> Tree {
     let read = |body: &[u8]| {
         let text = String::from_utf8_lossy(body);
-        of_json(text.trim_start_matches('\u{feff}').as_bytes())
+        of_json(text.trim_start_matches('\u{feff}').as_bytes(), &Needs::Whole)
             .unwrap_or_else(|_| Box::new(CelString::from(text.into_owned())))
     };
     let status: Tree = Box::new(CelInt::from(i64::from(status)));
@@ -42,15 +52,18 @@ pub fn of_response(status: u16, body: Option<&[u8]>) -> Tree {
     Box::new(CelMap::from(members.collect::<HashMap<_, _>>()))
 }
 
-/// Holds how many more values there may be.
 #[derive(Clone, Copy)]
-struct Builder<'a>(&'a Cell<usize>);
+struct Builder<'a> {
+    /// How many more values there may be.
+    room: &'a Cell<usize>,
+    needs: &'a Needs,
+}
 
 impl<'de> DeserializeSeed<'de> for Builder<'_> {
     type Value = Tree;
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Tree, D::Error> {
-        self.0.set(self.0.get().checked_sub(1).ok_or_else(|| D::Error::custom(too_many()))?);
+        self.room.set(self.room.get().checked_sub(1).ok_or_else(|| D::Error::custom(too_many()))?);
         parser.deserialize_any(self)
     }
 }
@@ -92,7 +105,7 @@ impl<'de> Visitor<'de> for Builder<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<Tree, A::Error> {
         let mut items = Vec::new();
-        while let Some(item) = array.next_element_seed(self)? {
+        while let Some(item) = array.next_element_seed(Self { needs: &Needs::Whole, ..self })? {
             items.push(item);
         }
         Ok(Box::new(CelList::from(items)))
@@ -100,8 +113,13 @@ impl<'de> Visitor<'de> for Builder<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Tree, A::Error> {
         let mut members = HashMap::new();
-        while let Some(name) = object.next_key::<String>()? {
-            members.insert(CelMapKey::from(name), object.next_value_seed(self)?);
+        while let Some(Name(name)) = object.next_key()? {
+            let Some(needs) = self.needs.of_member(&name) else {
+                object.next_value::<IgnoredAny>()?;
+                continue;
+            };
+            let value = object.next_value_seed(Self { needs, ..self })?;
+            members.insert(CelMapKey::from(name.into_owned()), value);
         }
         Ok(Box::new(CelMap::from(members)))
     }

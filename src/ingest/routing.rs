@@ -1,12 +1,12 @@
 //! Chooses a message's deliveries, for both entrances and for replay.
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Intake;
 use super::labelling::{self, Labelled};
 use super::message::Message;
 use crate::config::Catalog;
-use crate::expr::{Headers, Subject};
+use crate::expr::{Expression, Headers, Subject};
 use crate::model::{DestinationId, Destinations};
 use crate::store::{Draft, Head, Payload, Reasons};
 
@@ -30,7 +30,9 @@ pub(super) fn route(catalog: &Catalog, subject: &Subject<'_>, labelled: &Labelle
     let (kind, tenant) = (subject.kind.as_deref(), subject.tenant.as_deref());
     // Not even dead letters go to a guessed tenant, as a redrive would deliver them.
     if !labelled.tenant_is_unknown {
-        for to in catalog.subscribers(subject.source, kind, tenant) {
+        let all: SmallVec<[_; 16]> = catalog.subscribers(subject.source, kind, tenant).collect();
+        Expression::share(all.iter().filter_map(|to| to.filter.as_deref()), subject);
+        for to in all {
             match to.filter.as_ref().map_or(Ok(true), |filter| filter.holds(subject)) {
                 Ok(false) => continue,
                 Ok(true) => {}

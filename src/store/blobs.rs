@@ -37,7 +37,8 @@ struct Cache {
     /// Each blob, and how many deliveries have yet to take it.
     fresh: BTreeMap<MessageId, (Bytes, usize)>,
     bytes: usize,
-    /// Whether a blob has been left for its readers to find on disk since the last tidying.
+    /// Whether a small blob has been left for its readers to find on disk since the last tidying.
+    /// A large one comes off the disk at little more cost than out of the page cache.
     spilled: bool,
     tidied: Option<wal::Segment>,
 }
@@ -60,7 +61,6 @@ impl Blobs {
     pub fn keep(&self, message: MessageId, blob: Bytes, uses: usize) {
         let mut cache = self.cache.lock();
         if uses == 0 || blob.len() > CACHE_BYTES / 8 {
-            cache.spilled |= uses > 0;
             return;
         }
         cache.bytes += blob.len() + OVERHEAD;
@@ -69,7 +69,7 @@ impl Blobs {
             && let Some((_, (evicted, _))) = cache.fresh.pop_first()
         {
             cache.bytes -= evicted.len() + OVERHEAD;
-            cache.spilled = true;
+            cache.spilled |= evicted.len() <= LARGEST_INLINE as usize;
         }
     }
 

@@ -11,10 +11,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use minijinja::machinery::{self, Instruction, Instructions};
+use minijinja::machinery::{self, Instructions};
 use minijinja::{AutoEscape, Error, ErrorKind};
 
 use self::engine::ENGINE;
+use self::scope::Scope;
 use super::Subject;
 use super::expression::printable;
 
@@ -30,8 +31,7 @@ self_cell::self_cell! {
 
 pub struct Template {
     program: Program,
-    /// A template that never looks at the body works on any body.
-    reads_body: bool,
+    scope: Scope,
 }
 
 /// Leaves out the text, which may hold a secret.
@@ -43,15 +43,20 @@ impl fmt::Debug for Template {
 
 impl Template {
     pub fn compile(source: &str) -> Result<Self, String> {
-        let program = catch_unwind(|| Program::try_new(source.into(), |it| program::compile(it)))
-            .map_err(|_| "not a valid template")??;
-        let reads_body = program::steps(program.borrow_dependent())
-            .any(|step| matches!(step, Instruction::Lookup("body")));
-        Ok(Self { program, reads_body })
+        let compile = || {
+            let mut scope = Scope::default();
+            let program = Program::try_new(source.into(), |source| {
+                let plain = program::compile(source)?;
+                scope = Scope::of(&plain);
+                Ok::<_, String>(program::metered(&plain))
+            })?;
+            Ok(Self { program, scope })
+        };
+        catch_unwind(compile).map_err(|_| "not a valid template")?
     }
 
     pub fn render(&self, subject: &Subject<'_>) -> Result<String, String> {
-        let scope = scope::of(subject, self.reads_body)?;
+        let scope = self.scope.fill(subject)?;
         let mut text = String::new();
         let run = || {
             let (steps, blocks) = (self.program.borrow_dependent(), BTreeMap::new());

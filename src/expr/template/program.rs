@@ -24,7 +24,7 @@ pub fn compile(source: &str) -> Result<Instructions<'_>, String> {
     generator.compile_stmt(&parse(source, NAME, Default::default()).map_err(explain)?);
     let (plain, _) = generator.finish();
     steps(&plain).try_for_each(|step| check_step(step, &plain))?;
-    Ok(metered(&plain))
+    Ok(plain)
 }
 
 pub fn steps<'a, 's>(program: &'a Instructions<'s>) -> impl Iterator<Item = &'a Instruction<'s>> {
@@ -119,7 +119,7 @@ fn toll(step: &Instruction<'_>) -> Vec<Instruction<'static>> {
     vec![BuildList(Some(operands)), ApplyFilter(filter, Some(1), uncached), UnpackList(operands)]
 }
 
-fn metered<'s>(plain: &Instructions<'s>) -> Instructions<'s> {
+pub fn metered<'s>(plain: &Instructions<'s>) -> Instructions<'s> {
     use Instruction::*;
     let mut metered = Instructions::new(plain.name(), plain.source());
     // Where each step now starts, and then the end.

@@ -1,20 +1,57 @@
 //! A message as templates see it: the same names and values as expressions have.
 
+use std::sync::Arc;
+
 use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelString, CelUInt};
 use cel::common::value::Val;
 use cel::context::VariableResolver;
 use minijinja::Value;
+use minijinja::machinery::{Instruction, Instructions};
 
+use super::program::steps;
 use crate::expr::Subject;
+use crate::expr::needs::Needs;
 use crate::expr::prepare::VARIABLES;
+use crate::expr::subject::View;
 
-pub fn of(subject: &Subject<'_>, with_body: bool) -> Result<Value, String> {
-    if with_body {
-        subject.tree()?;
+/// What of a message one template looks at.
+#[derive(Default)]
+pub struct Scope {
+    names: Vec<&'static str>,
+    needs: Arc<Needs>,
+}
+
+impl Scope {
+    /// For a program that has no meter in it yet.
+    pub fn of(program: &Instructions<'_>) -> Self {
+        use Instruction::{GetAttr, GetItem, LoadConst, Lookup};
+        let (steps, mut needs) = (steps(program).collect::<Vec<_>>(), Needs::default());
+        for at in (0..steps.len()).filter(|&at| matches!(steps[at], Lookup("body"))) {
+            let (mut path, mut rest) = (Vec::new(), &steps[at + 1..]);
+            while let Some((field, after)) = match rest {
+                [GetAttr(field), after @ ..] => Some((*field, after)),
+                [LoadConst(field), GetItem, after @ ..] => field.as_str().zip(Some(after)),
+                _ => None,
+            } {
+                path.push(field.to_owned());
+                rest = after;
+            }
+            needs.add(&path, &Needs::Whole);
+        }
+        let is_used =
+            |name: &&str| steps.iter().any(|step| matches!(step, Lookup(it) if it == name));
+        Self { names: VARIABLES.into_iter().filter(is_used).collect(), needs: needs.into() }
     }
-    let names = VARIABLES.into_iter().filter(|name| with_body || *name != "body");
-    let known = |name| Some((name, convert(subject.resolve(name)?.as_ref())));
-    Ok(Value::from_pairs(names.filter_map(known)))
+
+    /// A template that never looks at the body works on any body.
+    pub fn fill(&self, subject: &Subject<'_>) -> Result<Value, String> {
+        if self.names.contains(&"body") {
+            subject.tree(&self.needs)?;
+        }
+        let view = View(subject, &self.needs);
+        let known = |&name| Some((name, convert(view.resolve(name)?.as_ref())));
+        Ok(Value::from_pairs(self.names.iter().filter_map(known)))
+    }
 }
 
 fn convert(value: &dyn Val) -> Value {
