@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use http::{HeaderMap, HeaderName, HeaderValue};
-use standardwebhooks::{HEADER_WEBHOOK_SIGNATURE, Webhook};
+use aws_lc_rs::hmac::{self, HMAC_SHA256, Key};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -51,7 +51,7 @@ pub struct Receiver {
 struct Checks {
     bodies: Rc<Bodies>,
     ledger: Rc<RefCell<Ledger>>,
-    verifier: Option<Webhook>,
+    verifier: Option<Key>,
     tls: Option<TlsAcceptor>,
     manner: Cell<Manner>,
 }
@@ -61,7 +61,7 @@ impl Receiver {
         let Expected { bodies, secret, tls } = expected;
         let listener = listen()?;
         let address = listener.local_addr()?;
-        let verifier = secret.map(Webhook::new).transpose()?;
+        let verifier = secret.map(key).transpose()?;
         let mut task = JoinSet::new();
         let checks = Rc::new(Checks { bodies, ledger, verifier, tls, manner: Cell::default() });
         task.spawn_local(accept(listener, checks.clone()));
@@ -132,9 +132,9 @@ impl Checks {
         let number = self.bodies.recognise(request.body);
         let is_unsigned = self.verifier.as_ref().is_some_and(|verifier| {
             if number.is_some_and(|number| number.is_multiple_of(VERIFY_EVERY)) {
-                verify(verifier, request).is_err()
+                verify(verifier, request).is_none()
             } else {
-                request.header(HEADER_WEBHOOK_SIGNATURE).is_none()
+                request.header("webhook-signature").is_none()
             }
         });
         Arrival { number, last_digit: request.last_digit_of_path(), is_unsigned }
@@ -147,10 +147,13 @@ impl Checks {
     }
 }
 
-fn verify(verifier: &Webhook, request: &Message) -> Result<()> {
-    let mut headers = HeaderMap::new();
-    for header in request.headers {
-        headers.append(HeaderName::try_from(header.name)?, HeaderValue::from_bytes(header.value)?);
-    }
-    Ok(verifier.verify(request.body, &headers)?)
+fn key(secret: &str) -> Result<Key> {
+    Ok(Key::new(HMAC_SHA256, &BASE64_STANDARD.decode(secret.trim_start_matches("whsec_"))?))
+}
+
+fn verify(key: &Key, request: &Message) -> Option<()> {
+    let signed =
+        [request.header("webhook-id")?, request.header("webhook-timestamp")?, request.body];
+    let signature = request.header("webhook-signature")?.strip_prefix(b"v1,")?;
+    hmac::verify(key, &signed.join(&b'.'), &BASE64_STANDARD.decode(signature).ok()?).ok()
 }
