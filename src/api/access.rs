@@ -4,9 +4,10 @@ use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
 use http::HeaderMap;
-use http::header::{HOST, ORIGIN};
+use http::header::{HOST, ORIGIN, VIA};
 use http::uri::Authority;
 
+use super::forwarding::is_forwarding;
 use crate::ingest::{Code, Rejection};
 use crate::relay::{Caller, Relay, Scope};
 use crate::signature::{Token, bearer};
@@ -76,9 +77,6 @@ fn is_local(headers: &HeaderMap) -> bool {
             .iter()
             .any(|scheme| origin.as_bytes().strip_prefix(*scheme) == Some(host.as_bytes()))
     });
-    let is_forwarded = headers.keys().map(http::HeaderName::as_str).any(|name| {
-        name.starts_with("x-forwarded-")
-            || matches!(name, "forwarded" | "via" | "x-real-ip" | "cf-connecting-ip")
-    });
+    let is_forwarded = headers.contains_key(VIA) || headers.keys().any(is_forwarding);
     is_loopback && is_own_page && !is_forwarded
 }

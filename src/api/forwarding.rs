@@ -37,7 +37,7 @@ fn hop(text: &[u8]) -> Option<IpAddr> {
     Some(address.ok()?.to_canonical())
 }
 
-fn is_forwarding(name: &HeaderName) -> bool {
+pub fn is_forwarding(name: &HeaderName) -> bool {
     let name = name.as_str();
     name.starts_with("x-forwarded-")
         || matches!(

@@ -9,7 +9,7 @@ pub fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)
         return Err(format!("the header `{name}` is the relay's to set; remove it"));
     }
     let mut value = HeaderValue::try_from(value.trim())
-        .map_err(|_| format!("the value of `{name}` holds a line break or control character"))?;
+        .map_err(|_| format!("the value of `{name}` must be one line of printable ASCII"))?;
     value.set_sensitive(true);
     Ok((name, value))
 }

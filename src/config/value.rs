@@ -20,8 +20,9 @@ const MAX_URL_BYTES: usize = 8 * 1024;
 const MAX_NAME_BYTES: usize = 128;
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text.trim()) {
-        Ok(duration) if duration <= MAX_DURATION => Ok(duration),
+    // It panics where the parts add up to exactly 2^64 seconds.
+    match std::panic::catch_unwind(|| humantime::parse_duration(text.trim())) {
+        Ok(Ok(duration)) if duration <= MAX_DURATION => Ok(duration),
         _ => Err(r#"expected a duration of at most 10 years, such as "15s" or "1h 30m""#.into()),
     }
 }

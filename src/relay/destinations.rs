@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use super::Relay;
 use super::views::Listing;
+use super::{Relay, hidden};
 use crate::config::{Definition, Destination, Origin};
 use crate::ingest::{Code, Rejection};
 use crate::model::{DestinationId, Location, MessageId, Time};
@@ -106,12 +106,7 @@ impl Relay {
             let known =
                 (named.origin == Origin::Api).then(|| self.context.registration(id)?.definition);
             status.definition = known.flatten().map(|mut definition| {
-                definition.retain(|key, _| {
-                    !matches!(
-                        key.as_str(),
-                        "url" | "secrets" | "headers" | "oauth2" | "tls" | "template"
-                    )
-                });
+                definition.retain(|key, _| !hidden::KEYS.contains(&key.as_str()));
                 definition
             });
         }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::catalog::SOURCES;
-use super::definitions::{MOST_FOR_A_TENANT, carry_over, in_the_file};
+use super::edit::{Edit, check_room, in_the_file, not_free};
 use super::{Caller, Relay};
 use crate::config::{Definition, Origin, Source};
 use crate::ingest::{Code, Rejection};
@@ -31,6 +31,11 @@ fn literal(definition: &Definition) -> Option<String> {
     let plain = expression.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
     let plain = plain.filter(|name| !name.contains(['\'', '\\'])).map(Into::into);
     plain.or_else(|| serde_json::from_str(expression).ok())
+}
+
+fn is_open(definition: &Definition) -> bool {
+    let scheme = definition.get("verify").and_then(Value::as_str);
+    scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case("none"))
 }
 
 impl Relay {
@@ -74,33 +79,29 @@ impl Relay {
         &self,
         caller: &Caller,
         name: &str,
-        mut definition: Definition,
+        edit: Edit,
     ) -> Result<bool, Rejection> {
         let _defining = self.defining.lock().await;
-        let earlier = self.source(name).ok();
+        let earlier = match &edit {
+            Edit::Replace(_) => self.source(name).ok(),
+            Edit::Patch(_) => Some(self.source(name)?),
+        };
         match &earlier {
             Some(earlier) if !caller.sees(earlier.owner.as_deref()) => {
-                return Err(Code::FORBIDDEN.because("this name is not free; choose another"));
+                return Err(not_free(Code::FORBIDDEN));
             }
             Some(earlier) if earlier.origin == Origin::File => {
                 return Err(in_the_file("source", name));
             }
-            None if caller.tenant.is_some() && self.sources(caller).len() >= MOST_FOR_A_TENANT => {
-                return Err(Code::CONFLICT
-                    .because(format!("a tenant may define {MOST_FOR_A_TENANT} sources")));
-            }
+            None if caller.tenant.is_some() => check_room(self.sources(caller).len(), "sources")?,
             _ => {}
         }
-        let is_open = definition
-            .get("verify")
-            .and_then(Value::as_str)
-            .is_some_and(|scheme| scheme.eq_ignore_ascii_case("none"));
-        let kept: &[&str] = if is_open { &["tenant"] } else { &["tenant", "secrets"] };
-        carry_over(
-            &mut definition,
-            self.source_definition(name).filter(|_| earlier.is_some()).as_ref(),
-            kept,
-        );
+        let kept: &[&str] = match &edit {
+            Edit::Replace(given) if is_open(given) => &["tenant"],
+            _ => &["tenant", "secrets"],
+        };
+        let stored = self.source_definition(name).filter(|_| earlier.is_some());
+        let mut definition = edit.apply(&stored.unwrap_or_default(), kept)?;
         if let Some(own) = caller.tenant.as_deref() {
             let given = definition.get("tenant").is_some_and(|given| given != own);
             if given && literal(&definition).as_deref() != Some(own) {

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use super::Relay;
-use super::definitions::MOST_FOR_A_TENANT;
+use super::edit::{check_room, not_free};
 use super::views::Moment;
 use crate::config::{parse_label, parse_name};
 use crate::ingest::{Code, Rejection};
@@ -128,12 +128,10 @@ impl Relay {
             return Err(invalid("scopes")("give at least one".into()));
         }
         if self.token(&name).is_ok() || [Caller::ADMIN, Caller::DEMO].contains(&name.as_str()) {
-            return Err(Code::CONFLICT.because("this name is not free; choose another"));
+            return Err(not_free(Code::CONFLICT));
         }
-        if caller.tenant.is_some() && self.tokens(caller).len() >= MOST_FOR_A_TENANT {
-            return Err(
-                Code::CONFLICT.because(format!("a tenant may make {MOST_FOR_A_TENANT} tokens"))
-            );
+        if caller.tenant.is_some() {
+            check_room(self.tokens(caller).len(), "tokens")?;
         }
         let text = format!("hwt_{}", Token::generate());
         let digest = *Token::new(&text).digest();

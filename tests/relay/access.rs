@@ -104,6 +104,7 @@ fn the_demo_refuses_what_a_foreign_page_or_a_proxy_sends() {
         ("forwarded", "for=192.0.2.1"),
         ("x-forwarded-for", "192.0.2.1"),
         ("x-forwarded-host", "foreign.example"),
+        ("true-client-ip", "192.0.2.1"),
     ] {
         println!("{name}: {value}");
         request.clone().header(name, value).send().expect_error(403);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::json_schema::{Document, fields, items};
 use crate::support::*;
 
 #[test]
@@ -47,6 +48,8 @@ fn every_operation_does_as_described() {
     tour.call("resume_destination", &["app"]);
     tour.send("define_source", &["made"], json!({"verify": "none"}));
     tour.send("define_destination", &["made"], json!({"url": receiver.url(), "types": ["a"]}));
+    tour.send("patch_source", &["made"], json!({"rate": "5/s"}));
+    tour.send("patch_destination", &["made"], json!({"retry": {"attempts": 2}, "types": null}));
     tour.send("create_token", &[], json!({"name": "made", "scopes": ["read"], "tenant": "acme"}));
     for operation in ["list_sources", "list_destinations", "list_tokens", "whoami"] {
         tour.call(operation, &[]);
@@ -71,42 +74,144 @@ fn every_operation_does_as_described() {
     tour.finish();
 }
 
+#[test]
+fn the_description_foretells_which_bodies_are_refused() {
+    let relay = Relay::start("");
+    let tour = Tour::new(&relay);
+    relay.admin("PUT", "/destinations/made").json(json!({"pull": true})).send().expect(201);
+    relay.admin("PUT", "/sources/made").json(json!({"verify": "none"})).send().expect(201);
+    for (id, body) in [
+        ("send_message", json!({"body": 1})),
+        ("send_message", json!({"body": 1, "type": ""})),
+        ("send_message", json!({"body": 1, "url": "ftp://a"})),
+        ("send_message", json!([{"body": 1, "type": "a", "delay": "soon"}])),
+        ("send_message", json!({"body": 1, "type": "a", "headers": {"a b": ""}})),
+        ("send_message", json!({"body": 1, "type": "a", "headers": {"a": "é"}})),
+        ("create_job", json!({"action": "erase", "tenant": null})),
+        ("create_job", json!({"action": "erase", "tennant": "a"})),
+        ("create_job", json!({"action": "cancel", "canary": 1})),
+        ("create_job", json!({"action": "redrive", "status": "pending"})),
+        ("create_job", json!({"action": "redrive", "rate": "fast"})),
+        ("create_token", json!({"name": "a b", "scopes": ["read"]})),
+        ("create_token", json!(["a", ["read"], null])),
+        ("rotate_secret", json!([null, null])),
+        ("rotate_secret", json!(null)),
+        ("rotate_secret", json!({"secret": "short"})),
+        ("pull", json!({"wait": 301})),
+        ("ack", json!([[]])),
+        ("ack", json!({"receipts": vec![""; 1001]})),
+        ("define_destination", json!({})),
+        ("define_destination", json!({"pull": true, "concurrency": 0})),
+        ("define_destination", json!({"pull": true, "retry": {"tries": null}})),
+        ("patch_destination", json!({"timout": "1s"})),
+        ("define_source", json!({"verify": "none", "verify_token": "a"})),
+        ("patch_source", json!({"verify": "any"})),
+    ] {
+        let (method, path, operation) = tour.find(id, &["made"]);
+        let (_, content) = fields(&operation["requestBody"]["content"]).next().unwrap();
+        assert!(tour.description.check(&content["schema"], &body, false).is_err(), "{id} {body}");
+        relay.admin(&method, &path).json(body).send().expect_error(400);
+        let is_refused = relay.admin(&method, &path).send().status == 400;
+        assert_eq!(operation["requestBody"]["required"], is_refused, "{id} without a body");
+    }
+}
+
+#[test]
+fn a_whole_number_may_be_written_with_a_point() {
+    let relay = Relay::start("[destinations.worker]\npull = true\n");
+    let post = |path, body| relay.admin("POST", path).json(body).send();
+    post("/destinations/worker/pull", json!({"max": 2.0})).expect(200);
+    post("/jobs", json!({"action": "redrive", "canary": 2.0})).expect(202);
+    let error = post("/destinations/worker/pull", json!({"max": 2.5})).expect_error(400);
+    assert!(error.contains("`max`: expected a whole number"), "{error}");
+}
+
+#[test]
+fn the_described_keys_and_words_are_those_that_the_relay_knows() {
+    let relay = Relay::start("");
+    let schemas = relay.get("/openapi.json")["components"]["schemas"].take();
+    let put = |path, body| relay.admin("PUT", path).json(body).send().expect_error(400);
+    for (path, name) in [("/destinations/a", "DestinationPatch"), ("/sources/a", "SourcePatch")] {
+        for (key, _) in fields(&schemas[name]["properties"]) {
+            let error = put(path, json!({key: [[]]}));
+            assert!(error.contains(key) && !error.contains("unknown key"), "{error}");
+        }
+    }
+    let words = |list| items(list).map(text).collect::<Vec<_>>();
+    let providers = words(&schemas["SourcePatch"]["properties"]["verify"]["enum"]);
+    let expected = format!("expected \"{}\"", providers.join("\" or \""));
+    assert!(put("/sources/a", json!({"verify": "?"})).ends_with(&expected));
+    let causes = words(&schemas["Cause"]["anyOf"][0]["enum"])[1..].join(", ");
+    let error = relay.admin("GET", "/deliveries?cause=x").send().expect_error(400);
+    assert!(error.ends_with(&format!("one of {causes}")), "{error}");
+}
+
+#[test]
+fn a_wrong_method_is_told_the_right_ones() {
+    let relay = Relay::start("[sources.open]\nverify = 'none'\n");
+    let tour = Tour::new(&relay);
+    for (path, item) in fields(&tour.description.0["paths"]) {
+        let answer = relay.admin("TRACE", &path.replace("{source}", "open")).send().expect(405);
+        let allowed = answer.header("allow").unwrap().to_lowercase();
+        let allowed: BTreeSet<_> = allowed.split(',').filter(|&method| method != "head").collect();
+        assert_eq!(allowed, fields(item).map(|(method, _)| &**method).collect(), "{path}");
+    }
+}
+
+#[test]
+fn an_empty_or_overflowing_parameter_is_refused() {
+    let relay = Relay::start("");
+    for path in [
+        "/destinations?tenant=",
+        "/destinations?cursor=",
+        "/messages?since=18446744073709551615s+1000ms",
+    ] {
+        relay.admin("GET", path).send().expect_error(400);
+    }
+}
+
 struct Tour<'a> {
     relay: &'a Relay,
-    description: Value,
+    description: Document,
     called: BTreeSet<String>,
 }
 
 impl<'a> Tour<'a> {
     fn new(relay: &'a Relay) -> Self {
-        Self { relay, description: relay.get("/openapi.json"), called: BTreeSet::new() }
+        Self { relay, description: Document(relay.get("/openapi.json")), called: BTreeSet::new() }
     }
 
     fn operations(&self) -> impl Iterator<Item = (&String, String, &Value)> {
-        fields(&self.description["paths"]).flat_map(|(path, item)| {
+        fields(&self.description.0["paths"]).flat_map(|(path, item)| {
             fields(item).map(move |(method, operation)| (path, method.to_uppercase(), operation))
         })
     }
 
-    fn call(&mut self, id: &str, arguments: &[&str]) -> Value {
-        self.send(id, arguments, Value::Null)
-    }
-
-    /// Calls an operation, which must succeed. `arguments` fill its path; a null body is none.
-    fn send(&mut self, id: &str, arguments: &[&str], body: Value) -> Value {
-        self.called.insert(id.to_owned());
+    /// The method, the path as `arguments` fill it, and the description of an operation.
+    fn find(&self, id: &str, arguments: &[&str]) -> (String, String, &Value) {
         let found = self.operations().find(|(.., operation)| operation["operationId"] == id);
         let (template, method, operation) =
             found.unwrap_or_else(|| panic!("{id} is not described"));
         let mut arguments = arguments.iter();
         let fill =
             |part| if str::starts_with(part, '{') { *arguments.next().unwrap() } else { part };
-        let path = template.split('/').map(fill).collect::<Vec<_>>().join("/");
+        (method, template.split('/').map(fill).collect::<Vec<_>>().join("/"), operation)
+    }
+
+    fn call(&mut self, id: &str, arguments: &[&str]) -> Value {
+        self.send(id, arguments, Value::Null)
+    }
+
+    /// Calls an operation, which must succeed. A null body is none.
+    fn send(&mut self, id: &str, arguments: &[&str], body: Value) -> Value {
+        self.called.insert(id.to_owned());
+        let (method, path, operation) = self.find(id, arguments);
         let mut request = self.relay.anonymous(&method, &path);
         if body.is_null() {
             assert_ne!(operation["requestBody"]["required"], true, "{id} needs a body");
         } else {
-            self.check_content(id, &operation["requestBody"], "application/json", &body);
+            let (media, _) = fields(&operation["requestBody"]["content"]).next().unwrap();
+            self.check_content(id, &operation["requestBody"], media, &body);
             request = request.json(body);
         }
         if operation.get("security").is_some() {
@@ -129,6 +234,7 @@ impl<'a> Tour<'a> {
 
     fn check_answer(&self, operation: &Value, status: &str, answer: &Response) -> Value {
         let (id, described) = (text(&operation["operationId"]), &operation["responses"][status]);
+        let described = self.description.resolve(described);
         assert!(described.is_object(), "{id} does not describe {status}");
         assert!(fields(&described["headers"]).all(|(name, _)| answer.header(name).is_some()));
         if described.get("content").is_none() {
@@ -149,81 +255,14 @@ impl<'a> Tour<'a> {
         let content = &described["content"];
         if content.get("*/*").is_none() {
             assert!(content.get(media).is_some(), "{id} does not describe {media}");
-            let checked = self.check(&content[media]["schema"], value, true);
+            let checked = self.description.check(&content[media]["schema"], value, true);
             checked.unwrap_or_else(|why| panic!("{id}: {why}"));
         }
-    }
-
-    fn resolve<'s>(&'s self, schema: &'s Value) -> &'s Value {
-        let Some(target) = schema["$ref"].as_str() else { return schema };
-        self.description.pointer(&target[1..]).unwrap_or_else(|| panic!("{target} is missing"))
-    }
-
-    fn describes(&self, schema: &Value, field: &str) -> bool {
-        let schema = self.resolve(schema);
-        schema["properties"].get(field).is_some()
-            || items(&schema["allOf"]).any(|part| self.describes(part, field))
-    }
-
-    /// The part of JSON Schema that is in use. A `whole` schema must also name every field.
-    fn check(&self, schema: &Value, value: &Value, whole: bool) -> Result<(), String> {
-        let schema = self.resolve(schema);
-        for (keyword, rule) in fields(schema) {
-            let holds = match keyword.as_str() {
-                "type" => items(rule).chain([rule]).any(|name| is_of_type(value, name)),
-                "enum" => items(rule).any(|allowed| allowed == value),
-                "required" => items(rule).all(|name| value.get(text(name)).is_some()),
-                "minimum" => value.as_f64().is_none_or(|number| Some(number) >= rule.as_f64()),
-                "maximum" => value.as_f64().is_none_or(|number| Some(number) <= rule.as_f64()),
-                "oneOf" => {
-                    items(rule).filter(|one| self.check(one, value, whole).is_ok()).count() == 1
-                }
-                "format" if rule == "date-time" => {
-                    value.as_str().is_none_or(|at| at.parse::<jiff::Timestamp>().is_ok())
-                }
-                "minItems" => items(value).count() as u64 >= rule.as_u64().unwrap(),
-                "allOf" | "items" | "properties" | "additionalProperties" => continue,
-                "description" | "format" | "default" | "propertyNames" => continue,
-                unknown => panic!("teach this test the keyword {unknown}"),
-            };
-            if !holds {
-                return Err(format!("{value} breaks {keyword}: {rule}"));
-            }
-        }
-        items(&schema["allOf"]).try_for_each(|part| self.check(part, value, false))?;
-        items(value).try_for_each(|item| self.check(&schema["items"], item, true))?;
-        let is_closed = whole && (schema["properties"].is_object() || schema["allOf"].is_array());
-        fields(value).try_for_each(|(name, field)| {
-            if is_closed && !self.describes(schema, name) {
-                return Err(format!("the field {name} is not described"));
-            }
-            let rule = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
-            self.check(rule, field, true)
-        })
     }
 
     fn finish(self) {
         let described = self.operations().map(|(.., operation)| text(&operation["operationId"]));
         let missed: Vec<_> = described.filter(|id| !self.called.contains(*id)).collect();
         assert!(missed.is_empty(), "add these operations to the tour: {missed:?}");
-    }
-}
-
-fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-fn is_of_type(value: &Value, name: &Value) -> bool {
-    match value {
-        Value::Null => name == "null",
-        Value::Bool(_) => name == "boolean",
-        Value::Number(number) => name == "number" || (name == "integer" && !number.is_f64()),
-        Value::String(_) => name == "string",
-        Value::Array(_) => name == "array",
-        Value::Object(_) => name == "object",
     }
 }

@@ -133,6 +133,10 @@ fn a_tenant_sees_and_touches_only_its_own_on_every_route() {
         .json(json!({"verify": "none", "tenant": "'rival'"}))
         .send()
         .expect(403);
+    for (path, tenant) in [("/destinations/acme", "rival"), ("/sources/acme", "'rival'")] {
+        call("PATCH", path).json(json!({"tenant": tenant})).send().expect(403);
+        call("PATCH", path).json(json!({"tenant": null})).send().expect(200);
+    }
     assert_eq!(all(), before);
     assert_fields(&call("GET", "/stats").send().json(), json!({"accepted": 1, "dead_letters": 1}));
     let child = call("POST", "/tokens").json(json!({"name": "child", "scopes": ["read"]})).send();

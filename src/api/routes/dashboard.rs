@@ -11,8 +11,8 @@ use http::header::{
 };
 use http::{HeaderMap, StatusCode};
 
+use super::input::Path;
 use crate::api::App;
-use crate::api::error::Path;
 use crate::ingest::{Code, Rejection};
 
 /// The page shows strangers' payloads and holds a token: it may run only its own files, talk only

@@ -7,9 +7,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::filters::Filters;
+use super::input::Path;
 use super::lists::{List, Paging, page_of};
 use super::{Authorized, Calling};
-use crate::api::error::Path;
 use crate::ingest::{Code, Rejection};
 use crate::model::{DeliveryId, Status};
 use crate::policy::Lane;

@@ -1,16 +1,17 @@
-//! `/openapi.json`.
+//! `/openapi.json`: what the handlers and their types say, and on top of it `schemas.json`, which
+//! holds the rules for input that types cannot state.
 
 use axum::Extension;
 use axum::response::IntoResponse;
 use bytes::Bytes;
-use http::Method;
 use http::header::CONTENT_TYPE;
-use utoipa::openapi::path::Operation;
-use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, PathItem, Ref, ResponseBuilder};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use utoipa::openapi::OpenApi;
 
 use crate::api::entrances;
 use crate::api::error::Problem;
+use crate::relay::merge_patch;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -24,44 +25,63 @@ pub fn base() -> OpenApi {
     <Base as utoipa::OpenApi>::openapi()
 }
 
-/// Adds what all operations share.
-pub fn finish(mut description: OpenApi) -> OpenApi {
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    description.components.get_or_insert_default().add_security_scheme("token", bearer);
-    for item in description.paths.paths.values_mut() {
-        for operation in
-            [&mut item.get, &mut item.post, &mut item.put, &mut item.delete].into_iter().flatten()
-        {
-            for (statuses, meaning) in [("4XX", "Refused"), ("503", "Try again after Retry-After")]
-            {
-                let problem = Content::new(Some(Ref::from_schema_name("Problem")));
-                let response = ResponseBuilder::new()
-                    .description(meaning)
-                    .content("application/json", problem);
-                operation.responses.responses.insert(statuses.into(), response.into());
+#[derive(Deserialize)]
+struct Schemas {
+    /// The schema of every parameter with this name, or of one, as `OPERATION.NAME`.
+    parameters: Map<String, Value>,
+    /// A merge patch for the description's own.
+    components: Map<String, Value>,
+}
+
+pub fn finish(derived: &OpenApi) -> Value {
+    let Schemas { parameters, components } =
+        serde_json::from_str(include_str!("schemas.json")).expect("it is part of the program");
+    let mut description = json!(derived);
+    merge_patch(description["components"].as_object_mut().expect("it has some"), &components);
+    for operation in values(&mut description["paths"]).flat_map(values) {
+        for (statuses, name) in [("4XX", "Refused"), ("503", "Unavailable")] {
+            operation["responses"][statuses] =
+                json!({"$ref": format!("#/components/responses/{name}")});
+        }
+        let id = operation["operationId"].as_str().unwrap_or_default().to_owned();
+        let own = operation.get_mut("parameters").and_then(Value::as_array_mut);
+        for parameter in own.into_iter().flatten() {
+            let name = parameter["name"].as_str().unwrap_or_default();
+            if let Some(schema) = parameters.get(&format!("{id}.{name}")).or(parameters.get(name)) {
+                parameter["schema"] = schema.clone();
             }
+        }
+        if let Some(body) = operation.get_mut("requestBody") {
+            say_if_required(body);
         }
     }
     description
 }
 
-pub fn operations(item: &PathItem) -> impl Iterator<Item = (Method, &Operation)> {
-    [
-        (Method::GET, &item.get),
-        (Method::POST, &item.post),
-        (Method::PUT, &item.put),
-        (Method::DELETE, &item.delete),
-    ]
-    .into_iter()
-    .filter_map(|(method, operation)| Some((method, operation.as_ref()?)))
+/// utoipa says of an optional body that it can be null, and of one given by `ref` nothing.
+fn say_if_required(body: &mut Value) {
+    let Some(schema) = values(&mut body["content"]).find_map(|media| media.get_mut("schema"))
+    else {
+        return;
+    };
+    let is_optional =
+        schema["oneOf"].as_array().into_iter().flatten().any(|it| it["type"] == "null");
+    if let Some(Value::Array(choices)) = schema.get_mut("oneOf") {
+        choices.retain(|choice| choice["type"] != "null");
+    }
+    body["required"] = (!is_optional).into();
+}
+
+fn values(object: &mut Value) -> impl Iterator<Item = &mut Value> {
+    object.as_object_mut().into_iter().flat_map(Map::values_mut)
 }
 
 #[derive(Clone)]
 pub struct Json(Bytes);
 
 impl Json {
-    pub fn of(description: &OpenApi) -> Self {
-        Self(description.to_json().expect("it is plain data").into())
+    pub fn of(description: &Value) -> Self {
+        Self(description.to_string().into())
     }
 }
 

@@ -1,21 +1,16 @@
-use std::time::Duration;
-
 use axum::Json;
 use axum::response::Response;
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use smol_str::SmolStr;
-use utoipa::ToSchema;
 
-use super::filters::parse;
-use super::lists::{List, Paging};
+use super::input::{JsonBody, Path};
+use super::lists::{List, Paging, cursor};
 use super::{Authorized, Calling};
-use crate::api::error::{JsonBody, Path};
 use crate::api::receipt::{self, Acceptance};
-use crate::config::{Definition, parse_duration};
+use crate::config::Definition;
 use crate::ingest::Rejection;
-use crate::relay::{DestinationStatus, Scope};
+use crate::relay::{DestinationStatus, Edit, Scope};
 
 type Answer = Result<Json<DestinationStatus>, Rejection>;
 
@@ -51,45 +46,6 @@ pub async fn reset_circuit(Authorized(relay): Authorized, Path(name): Path<Strin
     relay.steer(&name, |lane, now| lane.reset_circuit(now)).await.map(Json)
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct Secret {
-    secret: String,
-}
-
-/// Get the secret that signs a destination's deliveries
-#[utoipa::path(get, path = "/destinations/{name}/secret", params(("name" = String, Path)), security(("token" = ["admin"])),
-    responses((status = 200, description = "The secret", body = Secret)))]
-pub async fn show_secret(
-    Authorized(relay): Authorized,
-    Path(name): Path<String>,
-) -> Result<Json<Secret>, Rejection> {
-    Ok(Json(Secret { secret: relay.secret(&name)? }))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Rotation {
-    /// How long the old secret signs too.
-    #[schema(default = "24h")]
-    overlap: Option<String>,
-    /// The new secret. Without it, one is made.
-    secret: Option<String>,
-}
-
-/// Give a destination a new secret
-#[utoipa::path(post, path = "/destinations/{name}/rotate-secret", params(("name" = String, Path)),
-    request_body = Option<Rotation>, security(("token" = ["admin"])),
-    responses((status = 200, description = "The new secret", body = Secret)))]
-pub async fn rotate_secret(
-    Authorized(relay): Authorized,
-    Calling(caller): Calling,
-    Path(name): Path<String>,
-    JsonBody(Rotation { overlap, secret }): JsonBody<Rotation>,
-) -> Result<Json<Secret>, Rejection> {
-    let overlap = parse("overlap", overlap, parse_duration)?.unwrap_or(Duration::from_hours(24));
-    Ok(Json(Secret { secret: relay.rotate_secret(&caller, &name, secret, overlap).await? }))
-}
-
 /// List destinations
 #[utoipa::path(get, path = "/destinations", params(("tenant" = Option<String>, Query), Paging), security(("token" = ["read"])),
     responses((status = 200, description = "By name", content((Vec<DestinationStatus> = "application/json"), (DestinationStatus = "application/x-ndjson")))))]
@@ -100,14 +56,14 @@ pub async fn list_destinations(
     let tenant = list.filters.tenant.as_deref().map(SmolStr::new);
     let fetch = move |from, limit| {
         let (relay, tenant) = (relay.clone(), tenant.clone());
-        async move { Ok(relay.destinations(tenant, from, limit).await) }
+        async move { Ok(relay.destinations(tenant, cursor(from)?, limit).await) }
     };
     list.only(&["tenant"])?.answer(fetch).await
 }
 
 /// Define a destination, with the keys of the config file
-#[utoipa::path(put, path = "/destinations/{name}", params(("name" = String, Path)),
-    request_body(content = Object, example = json!({"url": "https://example.com/hook", "types": ["order.*"]})),
+#[utoipa::path(put, path = "/destinations/{name}", params(("name" = String, Path, pattern = "^(?!url_)[A-Za-z0-9_.-]{1,128}$")),
+    request_body(content = ref("#/components/schemas/DestinationDefinition"), example = json!({"url": "https://example.com/hook", "types": ["order.*"]})),
     security(("token" = ["admin"])),
     responses((status = 200, description = "Replaced", body = DestinationStatus), (status = 201, description = "Made", body = DestinationStatus)))]
 pub async fn define_destination(
@@ -116,11 +72,30 @@ pub async fn define_destination(
     Path(name): Path<String>,
     JsonBody(definition): JsonBody<Definition>,
 ) -> Result<(StatusCode, Json<DestinationStatus>), Rejection> {
-    let is_new = relay.define_destination(&caller, &name, definition).await?;
+    let is_new = relay.define_destination(&caller, &name, Edit::Replace(definition)).await?;
     Ok((
         if is_new { StatusCode::CREATED } else { StatusCode::OK },
         Json(relay.destination(&name, false).await?),
     ))
+}
+
+/// Change some keys of a destination, by a JSON merge patch
+///
+/// One that changes `url`, `tls.ca` or `oauth2.token_url` gets 409 unless it also gives, or removes,
+/// each hidden value that would go to the new server.
+#[utoipa::path(patch, path = "/destinations/{name}", params(("name" = String, Path)),
+    request_body(content = ref("#/components/schemas/DestinationPatch"), content_type = "application/merge-patch+json",
+        example = json!({"timeout": "30s", "rate": null})),
+    security(("token" = ["admin"])),
+    responses((status = 200, description = "Changed", body = DestinationStatus)))]
+pub async fn patch_destination(
+    Authorized(relay): Authorized,
+    Calling(caller): Calling,
+    Path(name): Path<String>,
+    JsonBody(patch): JsonBody<Definition>,
+) -> Answer {
+    relay.define_destination(&caller, &name, Edit::Patch(patch)).await?;
+    relay.destination(&name, false).await.map(Json)
 }
 
 /// Delete a destination, and cancel its backlog and dead letters

@@ -1,41 +1,31 @@
 //! The filters that lists and jobs share.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::ingest::{Code, Rejection};
+use super::input::parse;
+use crate::ingest::Rejection;
 use crate::model::{DestinationId, Status};
 use crate::store::Filter;
 
-const LONGEST: usize = 1024;
-
-#[derive(Clone, Default, Deserialize, Serialize, IntoParams, ToSchema)]
+#[derive(Clone, Default, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
 pub struct Filters {
     /// A delivery's status, or `unrouted` for messages that matched no destination.
-    #[param(pattern = "^(pending|delivering|completed|failed|cancelled|unrouted)$")]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub destination: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "type")]
     pub kind: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant: Option<String>,
     /// Such as `timeout` or `http_503`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
     /// Accepted at or after this RFC 3339 time, this date, or this long ago, as in `2h`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<String>,
     /// Accepted before this time, given as for `since`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<String>,
     /// Exact text in the body.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub q: Option<String>,
 }
 
@@ -63,32 +53,6 @@ impl Filters {
             ..Filter::default()
         })
     }
-}
-
-/// An empty value is an error rather than no filter, which for a job could be a disaster.
-pub fn parse<T>(
-    name: &str,
-    text: Option<String>,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Result<Option<T>, Rejection> {
-    let parsed = text.map(|text| match text.len() {
-        1..=LONGEST => parse(&text),
-        _ => Err(format!("expected 1 to {LONGEST} bytes")),
-    });
-    parsed.transpose().map_err(|why| Code::MALFORMED.because(format!("`{name}`: {why}")))
-}
-
-/// Refuses a name that is not among the known ones.
-pub fn check_name<'a>(
-    name: &str,
-    known: impl Iterator<Item = &'a str> + Clone,
-) -> Result<(), Rejection> {
-    if known.clone().any(|known| known == name) {
-        return Ok(());
-    }
-    let known: Vec<_> = known.collect();
-    Err(Code::MALFORMED
-        .because(format!("{name:?} is unknown; expected one of {}", known.join(", "))))
 }
 
 fn status(text: &str) -> Result<Status, String> {

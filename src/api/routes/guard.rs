@@ -9,9 +9,9 @@ use axum::response::Response;
 use http::Method;
 use http::header::LOCATION;
 use http::request::Parts;
-use utoipa::openapi::OpenApi;
+use serde::Deserialize;
+use serde_json::Value;
 
-use super::description::operations;
 use crate::api::App;
 use crate::ingest::{Code, Rejection};
 use crate::relay::{Caller, Relay, Scope};
@@ -24,14 +24,14 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(app: Arc<App>, description: &OpenApi) -> Self {
+    pub fn new(app: Arc<App>, description: &Value) -> Self {
         let mut protected = foldhash::HashMap::default();
-        for (path, item) in &description.paths.paths {
-            for (method, operation) in operations(item) {
-                let Some(security) = &operation.security else { continue };
-                let scope =
-                    serde_json::from_value(serde_json::json!(security)[0]["token"][0].take());
-                let id = operation.operation_id.clone().unwrap_or_default();
+        for (path, item) in description["paths"].as_object().into_iter().flatten() {
+            for (method, operation) in item.as_object().into_iter().flatten() {
+                let Some(security) = operation.get("security") else { continue };
+                let method = method.to_uppercase().parse().expect("a path holds only methods");
+                let scope = Scope::deserialize(&security[0]["token"][0]);
+                let id = operation["operationId"].as_str().unwrap_or_default().to_owned();
                 protected
                     .insert((method, path.clone()), (id, scope.expect("a route names one scope")));
             }

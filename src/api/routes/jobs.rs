@@ -2,14 +2,14 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::LOCATION;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::filters::{Filters, check_name, parse};
+use super::filters::Filters;
+use super::input::{JsonBody, Path, Whole, check_name, parse};
 use super::lists::{List, Paging, page_of};
 use super::{Authorized, Calling};
-use crate::api::error::{JsonBody, Path};
 use crate::config::parse_rate;
 use crate::ingest::{Code, Rejection, parse_json};
 use crate::model::Status;
@@ -18,7 +18,7 @@ use crate::store::{Action, Job, JobState};
 
 const MOST_CANARIES: usize = 1000;
 
-#[derive(Deserialize, Serialize, ToSchema)]
+#[derive(Deserialize, ToSchema)]
 pub struct JobRequest {
     action: Action,
     #[serde(flatten)]
@@ -29,8 +29,8 @@ pub struct JobRequest {
     rate: Option<String>,
     /// For a redrive or a replay: send this many first, and halt unless all are delivered.
     #[serde(default)]
-    #[schema(maximum = 1000)]
-    canary: usize,
+    #[schema(value_type = usize, maximum = 1000)]
+    canary: Whole,
     /// Count the matches, and wait for `start`.
     #[serde(default)]
     review: bool,
@@ -61,7 +61,7 @@ pub async fn create_job(
 
 impl JobRequest {
     fn compile(self, relay: &Relay, caller: &Caller, shown: Value) -> Result<Job, Rejection> {
-        let Self { action, filters, to, rate, canary, review } = self;
+        let Self { action, filters, to, rate, canary: Whole(canary), review } = self;
         let refuse = |why: &str| Err(Code::MALFORMED.because(why));
         let mut filter = filters.compile()?;
         filter.tenant = caller.tenant_for(filter.tenant.as_deref())?.map(Into::into);

@@ -1,5 +1,7 @@
 //! What all lists share: paging by a `Link` header, and export as JSON lines.
 
+use std::num::NonZeroU16;
+
 use axum::Json;
 use axum::body::Body;
 use axum::extract::FromRequestParts;
@@ -11,13 +13,14 @@ use http::{HeaderName, Uri};
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use super::filters::{Filters, check_name, parse};
+use super::filters::Filters;
 use super::guard::{Calling, granted};
-use crate::ingest::{Code, Rejection};
+use super::input::{check_name, count, parse, query};
+use crate::ingest::Rejection;
 use crate::relay::Listing;
 use crate::store::Search;
 
-const MAX_LIMIT: usize = 1000;
+const MAX_LIMIT: u16 = 1000;
 const LINES: &str = "application/x-ndjson";
 const STOPPED_EARLY: HeaderName = HeaderName::from_static("hookwal-stopped-early");
 
@@ -29,14 +32,13 @@ pub struct Paging {
     /// From the `Link` header of the page before.
     cursor: Option<String>,
     /// `jsonl` exports the whole list as JSON lines, as does `Accept: application/x-ndjson`.
-    #[param(pattern = "^jsonl?$")]
     format: Option<String>,
 }
 
 pub struct List {
     uri: Uri,
     pub filters: Filters,
-    limit: Option<usize>,
+    limit: Option<u16>,
     cursor: Option<String>,
     is_export: bool,
 }
@@ -45,22 +47,18 @@ fn pairs(uri: &Uri) -> form_urlencoded::Parse<'_> {
     form_urlencoded::parse(uri.query().unwrap_or("").as_bytes())
 }
 
-fn query<T: serde::de::DeserializeOwned>(uri: &Uri) -> Result<T, Rejection> {
-    let query = axum::extract::Query::try_from_uri(uri);
-    query.map(|query| query.0).map_err(|error| Code::MALFORMED.because(error.body_text()))
+fn check_names(uri: &Uri, filters: &[&str]) -> Result<(), Rejection> {
+    let known = filters.iter().copied().chain(["limit", "cursor", "format"]);
+    pairs(uri).try_for_each(|(name, _)| check_name(&name, known.clone()))
 }
 
 impl<S: Sync> FromRequestParts<S> for List {
     type Rejection = Rejection;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Rejection> {
-        let known = Filters::NAMES.into_iter().chain(["limit", "cursor", "format"]);
-        pairs(&parts.uri).try_for_each(|(name, _)| check_name(&name, known.clone()))?;
+        check_names(&parts.uri, &Filters::NAMES)?;
         let Paging { limit, cursor, format } = query(&parts.uri)?;
-        let limit = parse("limit", limit, |text| {
-            let limit = text.parse().ok().filter(|limit| (1..=MAX_LIMIT).contains(limit));
-            limit.ok_or_else(|| format!("expected a number from 1 to {MAX_LIMIT}"))
-        })?;
+        let limit = count("limit", limit, MAX_LIMIT)?.map(NonZeroU16::get);
         let is_export = parse("format", format, |text| match text {
             "json" | "jsonl" => Ok(text == "jsonl"),
             _ => Err("expected json or jsonl".into()),
@@ -68,7 +66,8 @@ impl<S: Sync> FromRequestParts<S> for List {
         let is_export = is_export
             .unwrap_or_else(|| parts.headers.get(ACCEPT).is_some_and(|accept| accept == LINES));
         let (Calling(caller), mut filters): (_, Filters) = (granted(parts)?, query(&parts.uri)?);
-        filters.tenant = caller.tenant_for(filters.tenant.as_deref())?.map(Into::into);
+        let tenant = parse("tenant", filters.tenant, |text| Ok(text.to_owned()))?;
+        filters.tenant = caller.tenant_for(tenant.as_deref())?.map(Into::into);
         Ok(Self { uri: parts.uri.clone(), filters, limit, cursor, is_export })
     }
 }
@@ -91,8 +90,7 @@ pub fn page_of<T>(
 impl List {
     /// For a list that takes only these filters.
     pub fn only(self, filters: &[&str]) -> Result<Self, Rejection> {
-        let known = filters.iter().copied().chain(["limit", "cursor", "format"]);
-        pairs(&self.uri).try_for_each(|(name, _)| check_name(&name, known.clone()))?;
+        check_names(&self.uri, filters)?;
         Ok(self)
     }
 
@@ -124,7 +122,7 @@ impl List {
         T: Serialize + Send + 'static,
         F: Future<Output = Result<Listing<T>, Rejection>> + Send,
     {
-        let limit = self.limit.unwrap_or(if self.is_export { MAX_LIMIT } else { 100 });
+        let limit = self.limit.unwrap_or(if self.is_export { MAX_LIMIT } else { 100 }).into();
         let page = fetch(self.cursor, limit).await?;
         if !self.is_export {
             let link = page.next.map(|next| {

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::filters::Filters;
+use super::input::{OptionalJsonBody, Path};
 use super::lists::{List, Paging};
 use super::{Authorized, Calling};
-use crate::api::error::{JsonBody, Path};
 use crate::api::receipt::{self, Acceptance};
 use crate::ingest::Rejection;
 use crate::model::MessageId;
@@ -78,7 +78,7 @@ pub async fn replay_message(
     Authorized(relay): Authorized,
     Calling(caller): Calling,
     Path(id): Path<MessageId>,
-    JsonBody(Replay { to }): JsonBody<Replay>,
+    OptionalJsonBody(Replay { to }): OptionalJsonBody<Replay>,
 ) -> Result<Response, Rejection> {
     let to = to.map(|name| relay.destination_id(&name, caller.tenant.as_deref())).transpose()?;
     let made = relay.replay(id, to).await?;

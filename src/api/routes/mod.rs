@@ -7,20 +7,26 @@ mod deliveries;
 mod demo;
 mod description;
 mod destinations;
+mod events;
 mod filters;
 mod guard;
+mod input;
 mod jobs;
 mod lists;
 mod messages;
 mod monitoring;
 mod ownership;
 mod pulling;
+mod secrets;
 mod sources;
+mod span;
 mod tokens;
 
 use std::sync::Arc;
 
 use axum::Router;
+use axum::response::IntoResponse;
+use http::header::ALLOW;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -34,7 +40,7 @@ pub fn router(app: Arc<App>) -> Router {
         .routes(routes!(monitoring::ready))
         .routes(routes!(monitoring::stats))
         .routes(routes!(monitoring::metrics))
-        .routes(routes!(monitoring::events))
+        .routes(routes!(events::events))
         .routes(routes!(description::openapi))
         .routes(routes!(messages::list_messages))
         .routes(routes!(messages::show_message, messages::erase_message))
@@ -55,11 +61,12 @@ pub fn router(app: Arc<App>) -> Router {
         .routes(routes!(
             destinations::show_destination,
             destinations::define_destination,
+            destinations::patch_destination,
             destinations::delete_destination
         ))
-        .routes(routes!(destinations::rotate_secret))
+        .routes(routes!(secrets::rotate_secret))
         .routes(routes!(destinations::test_destination))
-        .routes(routes!(destinations::show_secret))
+        .routes(routes!(secrets::show_secret))
         .routes(routes!(destinations::pause_destination))
         .routes(routes!(destinations::resume_destination))
         .routes(routes!(destinations::reset_circuit))
@@ -68,13 +75,18 @@ pub fn router(app: Arc<App>) -> Router {
         .routes(routes!(pulling::nack))
         .routes(routes!(pulling::extend))
         .routes(routes!(sources::list_sources))
-        .routes(routes!(sources::show_source, sources::define_source, sources::delete_source))
+        .routes(routes!(
+            sources::show_source,
+            sources::define_source,
+            sources::patch_source,
+            sources::delete_source
+        ))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::delete_token))
         .routes(routes!(tokens::whoami))
         .routes(routes!(audit::list_audit))
         .split_for_parts();
-    let description = description::finish(description);
+    let description = description::finish(&description);
     let guard = Arc::new(Guard::new(app.clone(), &description));
     let demo = match app.access {
         Access::Demo => demo::routes(),
@@ -89,7 +101,10 @@ pub fn router(app: Arc<App>) -> Router {
             Code::NOT_FOUND.because("there is no such route; /openapi.json lists them")
         })
         .method_not_allowed_fallback(async || {
-            Code::METHOD.because("this route takes another method")
+            let mut refusal =
+                Code::METHOD.because("this route takes another method").into_response();
+            refusal.headers_mut().remove(ALLOW);
+            refusal
         })
         .with_state(app)
 }

@@ -1,27 +1,16 @@
-//! Health, counts, metrics and the live feed.
+//! Health, counts and metrics.
 
-use std::convert::Infallible;
-use std::num::NonZeroU16;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
-use axum::body::Body;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::response::IntoResponse;
-use bytes::Bytes;
-use futures_util::{StreamExt, stream};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Authorized, Calling};
 use crate::api::App;
 use crate::ingest::{Code, Rejection};
 use crate::relay::Stats;
-
-const HEARTBEAT: Duration = Duration::from_secs(15);
-const HIGHEST_RATE: u16 = 1000;
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Health {
@@ -43,7 +32,7 @@ pub async fn ready(app: State<Arc<App>>) -> Result<Json<Health>, Rejection> {
 }
 
 /// Count deliveries and messages
-#[utoipa::path(get, path = "/stats", security(("token" = ["read"])), 
+#[utoipa::path(get, path = "/stats", security(("token" = ["read"])),
     responses((status = 200, description = "The counts", body = Stats)))]
 pub async fn stats(
     Authorized(relay): Authorized,
@@ -56,7 +45,7 @@ pub async fn stats(
 }
 
 /// Get metrics for Prometheus
-#[utoipa::path(get, path = "/metrics", security(("token" = ["read"])), 
+#[utoipa::path(get, path = "/metrics", security(("token" = ["read"])),
     responses((status = 200, description = "The metrics", body = String, content_type = "text/plain")))]
 pub async fn metrics(
     Authorized(relay): Authorized,
@@ -66,45 +55,4 @@ pub async fn metrics(
         return Err(Code::FORBIDDEN.because("metrics cover all tenants; see /stats"));
     }
     Ok(App::render_metrics(&relay).await)
-}
-
-#[derive(Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Sampling {
-    /// Send about this many events a second at most, and leave the rest out.
-    #[param(value_type = Option<u16>, minimum = 1, maximum = 1000)]
-    max_rate: Option<NonZeroU16>,
-}
-
-/// Follow each change of a delivery
-#[utoipa::path(get, path = "/events", params(Sampling),
-    security(("token" = ["read"])), 
-    responses((status = 200, description = "Server-sent events", body = String, content_type = "text/event-stream")))]
-pub async fn events(
-    Authorized(relay): Authorized,
-    Calling(caller): Calling,
-    State(app): State<Arc<App>>,
-    sampling: Result<Query<Sampling>, QueryRejection>,
-) -> Result<impl IntoResponse, Rejection> {
-    let max_rate = match sampling.map(|sampling| sampling.max_rate) {
-        Ok(rate) if rate.is_none_or(|rate| rate.get() <= HIGHEST_RATE) => rate,
-        _ => {
-            let why = format!("`max_rate` must be a whole number from 1 to {HIGHEST_RATE}");
-            return Err(Code::MALFORMED.because(why));
-        }
-    };
-    let crowded = || Code::OVERLOADED.because("too many clients are reading /events; close one");
-    let subscription =
-        relay.events().subscribe(caller.tenant.clone(), max_rate).ok_or_else(crowded)?;
-    let heartbeat = HEARTBEAT.min(app.server.idle_timeout / 2);
-    let comment = || Bytes::from_static(b":\n\n");
-    let feed = stream::unfold(subscription, move |mut subscription| async move {
-        let next = tokio::time::timeout(heartbeat, subscription.next()).await;
-        Some((next.unwrap_or_else(|_| comment()), subscription))
-    });
-    let feed =
-        stream::iter([comment()]).chain(feed).take_until(app.stopping.clone().cancelled_owned());
-    let feed = feed.take_until(caller.revoked.clone().cancelled_owned());
-    let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-store")];
-    Ok((headers, Body::from_stream(feed.map(Ok::<_, Infallible>))))
 }

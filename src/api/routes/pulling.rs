@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Authorized;
-use crate::api::error::{JsonBody, Path};
+use super::input::{JsonBody, OptionalJsonBody, Path, Whole};
+use super::span::{Span, span};
 use crate::api::receipt::write_list;
-use crate::config::parse_duration;
 use crate::dispatch::{Claim, Outgoing, Pull, Word};
 use crate::ingest::{Code, Rejection};
 use crate::model::{DeliveryId, DestinationId};
@@ -23,48 +23,17 @@ use crate::relay::Relay;
 
 const MOST: usize = 1000;
 const LEASE: Duration = Duration::from_secs(30);
-const LONGEST_WAIT: Duration = Duration::from_mins(5);
-const LONGEST_LEASE: Duration = Duration::from_hours(12);
-const LONGEST_DELAY: Duration = Duration::from_hours(24 * 365);
 const REASON_BYTES: usize = 4096;
 
-/// Such as `"30s"`, or a number of seconds.
-#[derive(Deserialize, ToSchema)]
-#[serde(untagged, expecting = "expected a duration such as \"30s\", or a number of seconds")]
-pub enum Span {
-    Text(String),
-    Seconds(f64),
-}
-
-fn span(
-    name: &str,
-    span: Option<Span>,
-    least: Duration,
-    most: Duration,
-) -> Result<Option<Duration>, Rejection> {
-    let parsed = span.map(|span| match span {
-        Span::Text(text) => parse_duration(&text).ok(),
-        Span::Seconds(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-    });
-    let range = [least, most].map(humantime::format_duration);
-    let wrong = || {
-        Code::MALFORMED
-            .because(format!("`{name}`: expected a duration from {} to {}", range[0], range[1]))
-    };
-    parsed
-        .map(|span| span.filter(|span| (least..=most).contains(span)).ok_or_else(wrong))
-        .transpose()
-}
-
 fn lease_span(lease: Option<Span>) -> Result<Duration, Rejection> {
-    Ok(span("lease", lease, Duration::from_millis(1), LONGEST_LEASE)?.unwrap_or(LEASE))
+    Ok(span("lease", lease, ["1ms", "12h"])?.unwrap_or(LEASE))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PullRequest {
-    #[schema(minimum = 1, maximum = 1000, default = 1)]
-    max: Option<usize>,
+    #[schema(value_type = Option<usize>, minimum = 1, maximum = 1000, default = 1)]
+    max: Option<Whole>,
     /// How long to wait for the first delivery. Without it, not at all.
     wait: Option<Span>,
     /// 30 seconds unless given.
@@ -89,13 +58,13 @@ struct Pulled {
 pub async fn pull(
     Authorized(relay): Authorized,
     Path(name): Path<String>,
-    JsonBody(request): JsonBody<PullRequest>,
+    OptionalJsonBody(request): OptionalJsonBody<PullRequest>,
 ) -> Result<Response, Rejection> {
-    let max = request.max.unwrap_or(1);
+    let max = request.max.map_or(1, |Whole(max)| max);
     if !(1..=MOST).contains(&max) {
         return Err(Code::MALFORMED.because(format!("`max`: expected a number from 1 to {MOST}")));
     }
-    let wait = span("wait", request.wait, Duration::ZERO, LONGEST_WAIT)?.unwrap_or_default();
+    let wait = span("wait", request.wait, ["0s", "5m"])?.unwrap_or_default();
     let pulled = relay.pull(&name, Pull { max, wait, lease: lease_span(request.lease)? }).await?;
     let destination = DestinationId::named(&name);
     let mut json = Vec::with_capacity(
@@ -218,7 +187,7 @@ pub async fn nack(
     Path(name): Path<String>,
     JsonBody(nack): JsonBody<Nack>,
 ) -> Result<Json<Settled>, Rejection> {
-    let delay = span("delay", nack.delay, Duration::ZERO, LONGEST_DELAY)?;
+    let delay = span("delay", nack.delay, ["0s", "365d"])?;
     let mut reason = nack.reason.unwrap_or_default();
     reason.truncate(reason.floor_char_boundary(REASON_BYTES));
     answer(

@@ -2,12 +2,12 @@ use axum::Json;
 use axum::response::Response;
 use http::StatusCode;
 
+use super::input::{JsonBody, Path};
 use super::lists::{List, Paging, page_of};
 use super::{Authorized, Calling};
-use crate::api::error::{JsonBody, Path};
 use crate::config::Definition;
 use crate::ingest::Rejection;
-use crate::relay::SourceStatus;
+use crate::relay::{Edit, SourceStatus};
 
 /// List sources
 #[utoipa::path(get, path = "/sources", params(Paging), security(("token" = ["read"])),
@@ -33,8 +33,8 @@ pub async fn show_source(
 }
 
 /// Define a source, with the keys of the config file
-#[utoipa::path(put, path = "/sources/{name}", params(("name" = String, Path)),
-    request_body(content = Object, example = json!({"verify": "github", "secrets": ["a secret"]})),
+#[utoipa::path(put, path = "/sources/{name}", params(("name" = String, Path, pattern = "^(?!api$|hookwal$)[A-Za-z0-9_.-]{1,128}$")),
+    request_body(content = ref("#/components/schemas/SourceDefinition"), example = json!({"verify": "github", "secrets": ["a secret"]})),
     security(("token" = ["admin"])),
     responses((status = 200, description = "Replaced", body = SourceStatus), (status = 201, description = "Made", body = SourceStatus)))]
 pub async fn define_source(
@@ -43,8 +43,24 @@ pub async fn define_source(
     Path(name): Path<String>,
     JsonBody(definition): JsonBody<Definition>,
 ) -> Result<(StatusCode, Json<SourceStatus>), Rejection> {
-    let is_new = relay.define_source(&caller, &name, definition).await?;
+    let is_new = relay.define_source(&caller, &name, Edit::Replace(definition)).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(relay.source(&name)?)))
+}
+
+/// Change some keys of a source, by a JSON merge patch
+#[utoipa::path(patch, path = "/sources/{name}", params(("name" = String, Path)),
+    request_body(content = ref("#/components/schemas/SourcePatch"), content_type = "application/merge-patch+json",
+        example = json!({"rate": "100/s"})),
+    security(("token" = ["admin"])),
+    responses((status = 200, description = "Changed", body = SourceStatus)))]
+pub async fn patch_source(
+    Authorized(relay): Authorized,
+    Calling(caller): Calling,
+    Path(name): Path<String>,
+    JsonBody(patch): JsonBody<Definition>,
+) -> Result<Json<SourceStatus>, Rejection> {
+    relay.define_source(&caller, &name, Edit::Patch(patch)).await?;
+    relay.source(&name).map(Json)
 }
 
 /// Delete a source; its messages stay

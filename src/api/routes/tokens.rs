@@ -5,9 +5,9 @@ use http::header::LOCATION;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::input::{JsonBody, Path};
 use super::lists::{List, Paging, page_of};
 use super::{Authorized, Calling};
-use crate::api::error::{JsonBody, Path};
 use crate::ingest::Rejection;
 use crate::relay::{Caller, Scope};
 

@@ -1,0 +1,126 @@
+//! Reads a request's path, query and body. Each failure is a rejection that says how to mend it.
+
+use std::num::NonZeroU16;
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use bytes::Bytes;
+use http::Uri;
+use http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::api::App;
+use crate::ingest::{Code, Rejection, parse_json};
+
+const LARGEST_JSON: usize = 1 << 20;
+const LONGEST: usize = 1024;
+
+/// A body that is a JSON object.
+pub struct JsonBody<T>(pub T);
+
+/// As `JsonBody`, but an empty one stands for `{}`.
+pub struct OptionalJsonBody<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for JsonBody<T> {
+    type Rejection = Rejection;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Rejection> {
+        object(&read(request, app).await?).map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for OptionalJsonBody<T> {
+    type Rejection = Rejection;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Rejection> {
+        let body = read(request, app).await?;
+        object(if body.trim_ascii().is_empty() { b"{}" } else { &body }).map(Self)
+    }
+}
+
+async fn read(request: Request, app: &App) -> Result<Bytes, Rejection> {
+    let (body, _room) = app.bodies.read(request.into_body()).await?;
+    match body.len() {
+        ..=LARGEST_JSON => Ok(body),
+        _ => Err(Code::TOO_LARGE.because(format!("this route takes at most {LARGEST_JSON} bytes"))),
+    }
+}
+
+fn object<T: DeserializeOwned>(json: &[u8]) -> Result<T, Rejection> {
+    // Serde would read an array as a struct's fields in order.
+    match json.iter().find(|byte| byte.is_ascii_graphic()) {
+        Some(b'{') => parse_json(json),
+        _ => Err(Code::MALFORMED.because("the body must be a JSON object, in braces")),
+    }
+}
+
+/// JSON has one kind of number, so `3.0` is as whole as `3`.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Whole(pub usize);
+
+impl TryFrom<f64> for Whole {
+    type Error = &'static str;
+
+    fn try_from(number: f64) -> Result<Self, Self::Error> {
+        let is_whole = number >= 0.0 && number.fract() == 0.0;
+        is_whole.then_some(Self(number as usize)).ok_or("expected a whole number")
+    }
+}
+
+/// The one variable part of a route's path.
+pub struct Path<T>(pub T);
+
+impl<T, S> FromRequestParts<S> for Path<T>
+where
+    T: std::str::FromStr<Err: std::fmt::Display>,
+    S: Send + Sync,
+{
+    type Rejection = Rejection;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Rejection> {
+        let text = axum::extract::Path::<String>::from_request_parts(parts, state).await;
+        let text = text.map_err(|error| Code::MALFORMED.because(error.body_text()))?.0;
+        text.parse().map(Self).map_err(|why| Code::NOT_FOUND.because(format!("{text:?} is {why}")))
+    }
+}
+
+pub fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Rejection> {
+    let query = axum::extract::Query::try_from_uri(uri);
+    query.map(|query| query.0).map_err(|error| Code::MALFORMED.because(error.body_text()))
+}
+
+/// An empty value is an error rather than no filter, which for a job could be a disaster.
+pub fn parse<T>(
+    name: &str,
+    text: Option<String>,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, Rejection> {
+    let parsed = text.map(|text| match text.len() {
+        1..=LONGEST => parse(&text),
+        _ => Err(format!("expected 1 to {LONGEST} bytes")),
+    });
+    parsed.transpose().map_err(|why| Code::MALFORMED.because(format!("`{name}`: {why}")))
+}
+
+/// Refuses a name that is not among the known ones.
+pub fn check_name<'a>(
+    name: &str,
+    known: impl Iterator<Item = &'a str> + Clone,
+) -> Result<(), Rejection> {
+    if known.clone().any(|known| known == name) {
+        return Ok(());
+    }
+    let known: Vec<_> = known.collect();
+    Err(Code::MALFORMED
+        .because(format!("{name:?} is unknown; expected one of {}", known.join(", "))))
+}
+
+/// A whole number from 1 to `most`, in a query.
+pub fn count(name: &str, text: Option<String>, most: u16) -> Result<Option<NonZeroU16>, Rejection> {
+    parse(name, text, |text| {
+        let count = text.parse().ok().filter(|count: &NonZeroU16| count.get() <= most);
+        count.ok_or_else(|| format!("expected a number from 1 to {most}"))
+    })
+}

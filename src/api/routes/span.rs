@@ -1,0 +1,34 @@
+//! A length of time in a worker's request.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::config::parse_duration;
+use crate::ingest::{Code, Rejection};
+
+/// Such as `"30s"`, or a number of seconds.
+#[derive(Deserialize, ToSchema)]
+#[serde(untagged, expecting = "expected a duration such as \"30s\", or a number of seconds")]
+pub enum Span {
+    Text(String),
+    Seconds(f64),
+}
+
+/// The bounds are text, so that an error shows them as a person would write them.
+pub fn span(
+    name: &str,
+    span: Option<Span>,
+    [least, most]: [&str; 2],
+) -> Result<Option<Duration>, Rejection> {
+    let duration = match span {
+        None => return Ok(None),
+        Some(Span::Text(text)) => parse_duration(&text).ok(),
+        Some(Span::Seconds(seconds)) => Duration::try_from_secs_f64(seconds).ok(),
+    };
+    if (parse_duration(least).ok()..=parse_duration(most).ok()).contains(&duration) {
+        return Ok(duration);
+    }
+    Err(Code::MALFORMED.because(format!("`{name}`: expected a duration from {least} to {most}")))
+}

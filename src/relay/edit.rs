@@ -1,0 +1,77 @@
+//! What all that is made through the API shares: how a request changes a definition, and the
+//! refusals.
+
+use serde_json::{Map, Value};
+
+use crate::config::Definition;
+use crate::ingest::{Code, Rejection};
+
+const MOST_FOR_A_TENANT: usize = 1000;
+/// As much as one request can hold. Patches could otherwise grow a definition without end.
+const LARGEST_DEFINITION: usize = 1 << 20;
+
+pub enum Edit {
+    Replace(Definition),
+    Patch(Definition),
+}
+
+impl Edit {
+    /// The new definition. A replacement keeps those of the `kept` keys that it leaves out.
+    pub(super) fn apply(
+        &self,
+        stored: &Definition,
+        kept: &[&str],
+    ) -> Result<Definition, Rejection> {
+        let mut definition = stored.clone();
+        match self {
+            Self::Replace(given) => {
+                definition.retain(|key, _| kept.contains(&key.as_str()));
+                definition.extend(given.clone());
+                definition.retain(|_, value| !value.is_null());
+            }
+            Self::Patch(patch) => merge_patch(&mut definition, patch),
+        }
+        // Serde would read a list as a table's values in order, out of sight of checks by key.
+        let is_list = |key: &&str| definition.get(*key).is_some_and(Value::is_array);
+        if let Some(key) = ["tls", "oauth2", "hmac"].into_iter().find(is_list) {
+            return Err(Code::MALFORMED.because(format!("`{key}`: expected a table")));
+        }
+        if serde_json::to_vec(&definition).expect("it is plain data").len() > LARGEST_DEFINITION {
+            let why = format!("a definition holds at most {LARGEST_DEFINITION} bytes");
+            return Err(Code::TOO_LARGE.because(why));
+        }
+        Ok(definition)
+    }
+}
+
+/// RFC 7396.
+pub fn merge_patch(target: &mut Map<String, Value>, patch: &Map<String, Value>) {
+    for (key, value) in patch {
+        let merged = match (target.remove(key), value) {
+            (_, Value::Null) => continue,
+            (old, Value::Object(patch)) => {
+                let mut table = if let Some(Value::Object(old)) = old { old } else { Map::new() };
+                merge_patch(&mut table, patch);
+                table.into()
+            }
+            _ => value.clone(),
+        };
+        target.insert(key.clone(), merged);
+    }
+}
+
+pub(super) fn in_the_file(what: &str, name: &str) -> Rejection {
+    Code::CONFLICT.because(format!("the {what} {name:?} is in the config file; change it there"))
+}
+
+pub(super) fn not_free(code: Code) -> Rejection {
+    code.because("this name is not free; choose another")
+}
+
+/// Whether a tenant that has `count` of these things may make another.
+pub(super) fn check_room(count: usize, things: &str) -> Result<(), Rejection> {
+    match count {
+        ..MOST_FOR_A_TENANT => Ok(()),
+        _ => Err(Code::CONFLICT.because(format!("a tenant may make {MOST_FOR_A_TENANT} {things}"))),
+    }
+}
