@@ -42,6 +42,58 @@ test("a destination is made, edited, rotated, paused, tested and deleted", async
   await see(page, "No destinations yet");
 });
 
+test("an edit keeps what is hidden and what another has changed, but not for a new URL", async (t) => {
+  const [relay, receiver] = [await startRelay(t), await startReceiver(t, 200)];
+  const hidden = { headers: { "x-key": "hush" }, template: "shaped" };
+  const url = receiver.url.replace("//", "//user:word@");
+  await relay.define("shop", { url, ...hidden, rate: "5/s", retry: { attempts: 3, max: "1m" } });
+  const page = await open(t, relay, "destinations/shop");
+  await press(page, "Edit");
+  await relay.call("PATCH", "/destinations/shop", { timeout: "7s" });
+  await fill(page, { Types: "order.*", "Other keys": '{"retry": {"attempts": 4}}' });
+  await press(page, "Save");
+  await see(page, "order.*");
+  assert.deepEqual((await relay.get("/destinations/shop")).definition, {
+    retry: { attempts: 4 },
+    timeout: "7s",
+    types: ["order.*"],
+  });
+  await relay.send({ destination: "shop", body: 1 });
+  await until(() => receiver.seen.length === 1);
+  const { headers, body } = receiver.seen[0];
+  assert.deepEqual(
+    [headers["x-key"], headers.authorization, body],
+    ["hush", `Basic ${btoa("user:word")}`, "shaped"],
+  );
+
+  await press(page, "Edit");
+  await fill(page, { URL: `${receiver.url}/moved` });
+  await press(page, "Save");
+  await see(dialog(page).getByRole("alert"), "`headers.x-key`, `template`");
+  await fill(page, { "Other keys": '{"headers": {"x-key": "new"}, "template": null}' });
+  await press(page, "Save");
+  await see(page, "/hook/moved");
+});
+
+test("editing a source keeps its verify token, until its scheme has no use for it", async (t) => {
+  const relay = await startRelay(t);
+  const secrets = { secrets: ["hush"], verify_token: "word" };
+  await relay.call("PUT", "/sources/shop", { verify: "meta", ...secrets, rate: "5/s" });
+  const page = await open(t, relay, "sources");
+  await press(page, "Edit");
+  await fill(page, { "Other keys": "" });
+  await press(page, "Save");
+  await see(page, "Saved.");
+  assert.deepEqual((await relay.get("/sources/shop")).definition, { verify: "meta" });
+  const query = "hub.mode=subscribe&hub.verify_token=word&hub.challenge=42";
+  assert.equal(await (await fetch(`${relay.url}/in/shop?${query}`)).text(), "42");
+
+  await press(page, "Edit");
+  await page.getByLabel("Verification").selectOption("none");
+  await press(page, "Save");
+  await see(page, "Unverified");
+});
+
 test("a source is made, not overwritten by a new one, given a new secret and deleted", async (t) => {
   const relay = await startRelay(t);
   const post = async (token) => {

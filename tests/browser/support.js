@@ -95,11 +95,16 @@ export async function startRelay(t, { demo = true } = {}) {
   return relay;
 }
 
-/** It answers with `status`, which a test can change. */
+/** It answers with `status`, which a test can change, and keeps each request in `seen`. */
 export async function startReceiver(t, status) {
-  const receiver = { status };
+  const receiver = { status, seen: [] };
   const server = createServer((request, response) => {
-    request.resume().on("end", () => response.writeHead(receiver.status).end("<b>answered</b>"));
+    let body = "";
+    request.on("data", (text) => (body += text));
+    request.on("end", () => {
+      receiver.seen.push({ headers: request.headers, body });
+      response.writeHead(receiver.status).end("<b>answered</b>");
+    });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close().closeAllConnections());

@@ -35,7 +35,7 @@ export async function request(method, route, options = {}) {
   /** @type {RequestInit} */
   const init = { method, headers, signal, cache: "no-store" };
   if (body !== undefined) {
-    headers.set("content-type", "application/json");
+    headers.set("content-type", `application/${method === "PATCH" ? "merge-patch+json" : "json"}`);
     init.body = JSON.stringify(body);
   }
   const response = await fetch(route, init).catch(() => {

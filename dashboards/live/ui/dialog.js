@@ -33,7 +33,7 @@ export function form(fields, buttons, submit) {
 }
 
 /**
- * Without `submit` it only informs.
+ * Without `submit` it only informs. Gives its form.
  * @param {string} name @param {Child} content
  * @param {{verb: string, submit: Submit, danger?: boolean}} [choice]
  */
@@ -44,15 +44,15 @@ export function openDialog(name, content, choice) {
     choice &&
       h("button", { class: `button ${choice.danger ? "destructive" : "primary"}` }, choice.verb),
   ];
-  dialog.append(
-    form(content, buttons, async (values) => {
-      await choice?.submit(values);
-      dialog.close();
-    }),
-  );
+  const element = form(content, buttons, async (values) => {
+    await choice?.submit(values);
+    dialog.close();
+  });
+  dialog.append(element);
   dialog.onclose = () => dialog.remove();
   document.body.append(dialog);
   dialog.showModal();
+  return element;
 }
 
 /** A button for what cannot be undone. @param {string} verb @param {string} what @param {string} effect @param {Submit} submit */

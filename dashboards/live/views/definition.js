@@ -1,8 +1,12 @@
 // What the forms for destinations and sources share.
 
+/** @import { Child } from "../lib/types.js" */
+/** @import { Table } from "../lib/patch.js" */
 import { exists, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { field, labelled } from "../ui/dialog.js";
+import { isTable, patchBetween } from "../lib/patch.js";
+import { toast } from "../ui/actions.js";
+import { field, labelled, openDialog, valuesOf } from "../ui/dialog.js";
 
 /** @type {Record<string, string>} */
 export const ORIGINS = {
@@ -16,15 +20,9 @@ export const ORIGINS = {
 export const nameField = (placeholder) =>
   field("Name", { name: "name", required: true, placeholder });
 
-/** @param {string} text */
-export function listOf(text) {
-  const items = text.split(/[\s,]+/).filter(Boolean);
-  return items.length > 0 ? items : undefined;
-}
-
 /**
- * The keys that have no field of their own, so that an edit keeps them.
- * @param {Record<string, unknown>} definition @param {string[]} covered @param {string} placeholder
+ * The keys that have no field of their own.
+ * @param {Table} definition @param {string[]} covered @param {string} placeholder
  */
 export function otherKeys(definition, covered, placeholder) {
   const rest = Object.entries(definition).filter(([key]) => !covered.includes(key));
@@ -38,21 +36,44 @@ export function otherKeys(definition, covered, placeholder) {
   );
 }
 
-/**
- * @param {string} route @param {boolean} isNew
- * @param {Record<string, unknown>} fields Empty ones are left out. @param {string} more
- */
-export async function define(route, isNew, fields, more) {
+/** @param {string} text */
+function parseOtherKeys(text) {
   let others;
   try {
-    others = JSON.parse(more || "{}");
+    others = JSON.parse(text || "{}");
   } catch (error) {
     throw new Error(`The other keys are not JSON. ${error}`, { cause: error });
   }
-  if (others?.constructor !== Object)
-    throw new Error("The other keys must be one JSON object, in braces.");
-  // A PUT would replace it without a word.
-  if (isNew && (await exists(route))) throw new Error("This name is taken. Choose another.");
-  const given = Object.entries(fields).filter(([, value]) => value !== "" && value !== undefined);
-  await send("PUT", route, { ...others, ...Object.fromEntries(given) });
+  if (!isTable(others)) throw new Error("The other keys must be one JSON object, in braces.");
+  return others;
+}
+
+/**
+ * An edit sends only what the user changed. So it keeps what the relay never shows, and what
+ * someone else has changed since the form opened.
+ * @param {"destination" | "source"} kind @param {string | undefined} name None for a new one.
+ * @param {Child} fields
+ * @param {(values: Record<string, string>) => Table} keysOf Empty ones are left out.
+ * @param {(route: string) => void} [onSaved]
+ */
+export function openDefinition(kind, name, fields, keysOf, onSaved) {
+  /** @param {Record<string, string>} values */
+  function definitionOf(values) {
+    const given = Object.entries(keysOf(values)).filter(([, is]) => is !== "" && is !== undefined);
+    return { ...parseOtherKeys(values.more), ...Object.fromEntries(given) };
+  }
+  const form = openDialog(name ? `Edit ${name}` : `New ${kind}`, fields, {
+    verb: name ? "Save" : "Create",
+    async submit(values) {
+      const route = `${kind}s/${encodeURIComponent(name ?? values.name)}`;
+      const wanted = definitionOf(values);
+      if (name) await send("PATCH", route, patchBetween(shown, wanted));
+      // A PUT would replace it without a word.
+      else if (await exists(route)) throw new Error("This name is taken. Choose another.");
+      else await send("PUT", route, wanted);
+      toast("Saved.");
+      onSaved?.(route);
+    },
+  });
+  const shown = definitionOf(valuesOf(form));
 }

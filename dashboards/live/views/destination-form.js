@@ -1,14 +1,26 @@
 /** @import { Destination } from "../lib/types.js" */
 import { go } from "../lib/address.js";
-import { path } from "../lib/api.js";
 import { div } from "../lib/dom.js";
 import { session } from "../lib/session.js";
-import { toast } from "../ui/actions.js";
-import { field, labelled, openDialog, select } from "../ui/dialog.js";
+import { field, labelled, select } from "../ui/dialog.js";
 import { notice } from "../ui/widgets.js";
-import { define, listOf, nameField, otherKeys } from "./definition.js";
+import { nameField, openDefinition, otherKeys } from "./definition.js";
 
 const COVERED = ["pull", "types", "sources", "tenant"];
+
+/** @param {string} text */
+export function listOf(text) {
+  const items = text.split(/[\s,]+/).filter(Boolean);
+  return items.length > 0 ? items : undefined;
+}
+
+/** @param {Record<string, string>} values */
+const keysOf = ({ mode, url, tenant, types, sources }) => ({
+  ...(mode === "pull" ? { pull: true } : { url }),
+  tenant,
+  types: listOf(types),
+  sources: listOf(sources),
+});
 
 /** @param {Destination} [existing] */
 export function editDestination(existing) {
@@ -60,25 +72,9 @@ export function editDestination(existing) {
     otherKeys(definition, COVERED, '{"timeout": "30s", "retry": "quick", "rate": "50/s"}'),
     existing &&
       notice(
-        "warn",
-        "The relay never shows headers, oauth2, tls, a template or a password in the URL. If this destination has any, enter them again, or saving removes them.",
+        "plain",
+        "Headers, oauth2, tls, a template and a password in the URL are not shown, and saving keeps them. With a new URL, enter them again.",
       ),
   ];
-  openDialog(existing ? `Edit ${existing.name}` : "New destination", fields, {
-    verb: existing ? "Save" : "Create",
-    async submit(values) {
-      const route = path`destinations/${existing?.name ?? values.name}`;
-      const target = values.mode === "pull" ? { pull: true } : { url: values.url };
-      // An omitted tenant is kept, and null removes it.
-      const tenant = values.tenant === "" && existing ? null : values.tenant;
-      await define(
-        route,
-        !existing,
-        { ...target, tenant, types: listOf(values.types), sources: listOf(values.sources) },
-        values.more,
-      );
-      toast("Saved.");
-      go(route);
-    },
-  });
+  openDefinition("destination", existing?.name, fields, keysOf, go);
 }

@@ -4,11 +4,11 @@ import { address } from "../lib/address.js";
 import { absolute, path, send } from "../lib/api.js";
 import { div, h } from "../lib/dom.js";
 import { can } from "../lib/session.js";
-import { button, copyable, toast } from "../ui/actions.js";
-import { confirmed, field, labelled, openDialog, select } from "../ui/dialog.js";
+import { button, copyable } from "../ui/actions.js";
+import { confirmed, field, labelled, select } from "../ui/dialog.js";
 import { pagedList } from "../ui/live.js";
 import { badge, empty, heading, link, notice, table } from "../ui/widgets.js";
-import { ORIGINS, define, nameField, otherKeys } from "./definition.js";
+import { ORIGINS, nameField, openDefinition, otherKeys } from "./definition.js";
 
 /** @type {[string, string][]} */
 const SCHEMES = Object.entries({
@@ -100,8 +100,8 @@ function editSource(existing) {
   const scheme = select("verify", SCHEMES, existing?.verify);
   const token = field(
     "Verify token",
-    { name: "verify_token" },
-    "The text that you give Meta with the URL. It is never shown, so each save needs it.",
+    { name: "verify_token", placeholder: existing && "Leave empty to keep the present one" },
+    "The text that you give Meta with the URL.",
   );
   const showToken = () => (token.hidden = scheme.value !== "meta");
   scheme.addEventListener("change", showToken);
@@ -113,12 +113,10 @@ function editSource(existing) {
     otherKeys(existing?.definition ?? {}, ["verify"], '{"type": "body.event", "rate": "1000/s"}'),
     !existing && notice("plain", "A destination gets its webhooks once it lists this source."),
   ];
-  openDialog(existing ? `Edit ${existing.name}` : "New source", fields, {
-    verb: existing ? "Save" : "Create",
-    async submit({ name, verify, verify_token, secrets: lines, more }) {
-      const given = { verify, verify_token, secrets: lines && lines.split(/\s*\n\s*/) };
-      await define(path`sources/${existing?.name ?? name}`, !existing, given, more);
-      toast("Saved.");
-    },
-  });
+  // The relay refuses a secret that the scheme has no use for, so null removes a hidden one.
+  openDefinition("source", existing?.name, fields, ({ verify, verify_token, secrets: lines }) => ({
+    verify,
+    verify_token: verify === "meta" ? verify_token : null,
+    secrets: lines ? lines.split(/\s*\n\s*/) : verify === "none" ? null : undefined,
+  }));
 }
