@@ -21,7 +21,8 @@ pub struct Catalog {
     pub schedules: Arc<BTreeMap<SmolStr, Schedule>>,
     pub alerts: super::alerts::Thresholds,
     sources: HashMap<SmolStr, Arc<Source>>,
-    by_name: BTreeMap<SmolStr, Arc<Destination>>,
+    in_order: BTreeMap<SmolStr, Arc<Destination>>,
+    by_name: HashMap<SmolStr, Arc<Destination>>,
     by_id: HashMap<DestinationId, Arc<Destination>>,
     routes: Routes,
     pub(super) has_public_url: bool,
@@ -45,6 +46,7 @@ impl Catalog {
     pub fn remove_destination(&mut self, id: DestinationId) {
         if let Some(destination) = self.by_id.remove(&id) {
             self.by_name.remove(&destination.name);
+            self.in_order.remove(&destination.name);
             self.routes.remove(&destination);
         }
     }
@@ -55,7 +57,8 @@ impl Catalog {
         let destination = Arc::new(destination);
         self.routes.insert(&destination);
         self.by_id.insert(destination.id, destination.clone());
-        self.by_name.insert(destination.name.clone(), destination);
+        self.by_name.insert(destination.name.clone(), destination.clone());
+        self.in_order.insert(destination.name.clone(), destination);
     }
 
     pub fn source(&self, name: &str) -> Option<&Arc<Source>> {
@@ -76,7 +79,7 @@ impl Catalog {
 
     /// In the order of their names.
     pub fn destinations(&self) -> impl Iterator<Item = &Arc<Destination>> {
-        self.by_name.values()
+        self.in_order.values()
     }
 
     /// The subscribers to a message, filters aside: each once, in the same order on every call.

@@ -7,7 +7,7 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::needs::Needs;
-use super::tree::{self, MAX_VALUES, Name, Tree};
+use super::tree::{self, MAX_VALUES, Name, Tree, without_bom};
 
 type Built = Result<Option<Tree>, String>;
 
@@ -22,7 +22,7 @@ pub struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+        let bytes = without_bom(bytes).trim_ascii_start();
         let (members, foreseen, parts, whole) = Default::default();
         Self { bytes, members, foreseen, parts, whole }
     }

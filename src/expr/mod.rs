@@ -16,3 +16,4 @@ mod tree;
 pub use expression::Expression;
 pub use subject::{Headers, Subject};
 pub use template::Template;
+pub use tree::without_bom;

@@ -23,6 +23,10 @@ pub type Tree = Box<dyn Val>;
 #[serde(transparent)]
 pub struct Name<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
 pub fn too_many() -> String {
     format!("it has more than {MAX_VALUES} values")
 }
@@ -43,7 +47,7 @@ pub fn of_texts(pairs: impl Iterator<Item = (String, String)>) -> Tree {
 pub fn of_response(status: u16, body: Option<&[u8]>) -> Tree {
     let read = |body: &[u8]| {
         let text = String::from_utf8_lossy(body);
-        of_json(text.trim_start_matches('\u{feff}').as_bytes(), &Needs::Whole)
+        of_json(without_bom(text.as_bytes()), &Needs::Whole)
             .unwrap_or_else(|_| Box::new(CelString::from(text.into_owned())))
     };
     let status: Tree = Box::new(CelInt::from(i64::from(status)));

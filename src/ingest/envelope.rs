@@ -11,13 +11,12 @@ use serde_json::value::RawValue;
 use smallvec::{SmallVec, smallvec};
 use utoipa::ToSchema;
 
-use super::json::without_bom;
 use super::labelling::Labelled;
 use super::message::{MAX_LABEL, Message, correlation_id, names};
 use super::routing::{Routed, route};
 use super::{Code, Intake, Rejection, parse_json};
 use crate::config::{Catalog, Destination, parse_duration, parse_header, parse_url};
-use crate::expr::Headers;
+use crate::expr::{Headers, without_bom};
 use crate::model::{DestinationId, Fingerprint, Time};
 use crate::store::{Draft, Head};
 

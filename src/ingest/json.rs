@@ -3,10 +3,7 @@
 use serde::Deserialize;
 
 use super::{Code, Rejection};
-
-pub(super) fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
-}
+use crate::expr::without_bom;
 
 pub fn parse_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Rejection> {
     let json = without_bom(bytes);

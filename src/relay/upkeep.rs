@@ -12,6 +12,9 @@ use crate::observe::spawn_vital;
 use crate::store::{Desk, Error, Janitor, Keys};
 
 const TICK: Duration = Duration::from_millis(250);
+/// A transaction writes a page for each destination or tenant in it, however few its messages.
+/// Readers do not wait for this: they bring the index up to date themselves.
+const INDEX_EVERY: Duration = Duration::from_secs(1);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 
 /// The handle ends once the relay is stopping and has its last checkpoint.
@@ -60,7 +63,7 @@ fn follow(desk: &Live) {
             _ => {}
         }
         was_failing = indexed.is_err();
-        std::thread::sleep(TICK);
+        std::thread::sleep(INDEX_EVERY);
     }
 }
 

@@ -5,18 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::MessageRow;
-use super::block::{Block, Facet};
+use super::block::{Block, Facet, Posting};
 use super::database::{self, block_key, key};
 use crate::model::MessageId;
 use crate::store::{Error, codec};
 
 const KNOWN_FACETS: usize = 50_000;
+const WAITING_POSTINGS: usize = 50_000;
 
 #[derive(Default)]
 pub struct Cache {
     /// Each block by its key, with the key of the block after it.
     blocks: BTreeMap<u64, (Block, u64)>,
     facets: foldhash::HashMap<Vec<u8>, i64>,
+    /// By facet and block; None deletes. Each facet's lie on a page of their own, so with many
+    /// facets they are worth gathering and writing in order.
+    postings: Vec<(i64, i64, Option<Posting>)>,
     /// Facets that have lost postings, and may have none left.
     thinned: BTreeSet<i64>,
     buffer: Vec<u8>,
@@ -70,16 +74,38 @@ impl Cache {
         Ok(first)
     }
 
-    pub fn flush(&mut self, db: &Connection) -> Result<(), Error> {
+    pub fn write_blocks(&mut self, db: &Connection) -> Result<(), Error> {
         for (first, (block, _)) in std::mem::take(&mut self.blocks) {
             self.store(db, first, &block)?;
         }
         Ok(())
     }
 
+    pub fn flush(&mut self, db: &Connection) -> Result<(), Error> {
+        self.write_blocks(db)?;
+        self.write_postings(db)
+    }
+
+    fn write_postings(&mut self, db: &Connection) -> Result<(), Error> {
+        let mut replace = db.prepare_cached("REPLACE INTO postings VALUES (?, ?, ?, ?, ?, ?)")?;
+        let mut delete = db.prepare_cached("DELETE FROM postings WHERE facet = ? AND block = ?")?;
+        let mut postings = std::mem::take(&mut self.postings);
+        // The sort is stable, so the last word on a posting stays the last.
+        postings.sort_by_key(|&(facet, block, _)| (facet, block));
+        for (facet, block, posting) in postings {
+            match posting {
+                Some(Posting { count, messages, first, last }) => {
+                    replace.execute(params![facet, block, count, messages, first, last])?
+                }
+                None => delete.execute([facet, block])?,
+            };
+        }
+        Ok(())
+    }
+
     /// Forgets the messages of the segments that have gone.
     pub fn release(&mut self, db: &Connection, through: u32) -> Result<(), Error> {
-        self.flush(db)?;
+        self.write_blocks(db)?;
         let sql = "SELECT first, newest_segment FROM blocks WHERE oldest_segment <= ?";
         let touched = db
             .prepare_cached(sql)?
@@ -98,6 +124,7 @@ impl Cache {
     }
 
     fn drop_unused_facets(&mut self, db: &Connection) -> Result<(), Error> {
+        self.write_postings(db)?;
         let sql = "DELETE FROM facets WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM postings WHERE facet = ?1) RETURNING identity";
         let mut delete = db.prepare_cached(sql)?;
         for facet in std::mem::take(&mut self.thinned) {
@@ -115,10 +142,7 @@ impl Cache {
         let mut facets = Vec::new();
         for (facet, posting) in block.postings() {
             let id = self.facet_id(db, &facet)?;
-            let values =
-                params![id, first, posting.count, posting.messages, posting.first, posting.last];
-            db.prepare_cached("REPLACE INTO postings VALUES (?, ?, ?, ?, ?, ?)")?
-                .execute(values)?;
+            self.postings.push((id, first, Some(posting)));
             facets.push(id.to_le_bytes());
         }
         facets.sort_unstable();
@@ -127,12 +151,13 @@ impl Cache {
             earlier.query_row([first], |row| row.get(0)).optional()?.unwrap_or_default();
         for gone in earlier.as_chunks().0.iter().filter(|id| facets.binary_search(id).is_err()) {
             let gone = i64::from_le_bytes(*gone);
-            db.prepare_cached("DELETE FROM postings WHERE facet = ? AND block = ?")?
-                .execute([gone, first])?;
+            self.postings.push((gone, first, None));
             self.thinned.insert(gone);
         }
         if self.thinned.len() > KNOWN_FACETS {
             self.drop_unused_facets(db)?;
+        } else if self.postings.len() > WAITING_POSTINGS {
+            self.write_postings(db)?;
         }
         let segments = || block.rows.iter().map(|row| row.segment);
         let Some((oldest, newest)) = segments().min().zip(segments().max()) else {

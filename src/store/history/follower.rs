@@ -10,7 +10,7 @@ use crate::model::{Record, Transition};
 use crate::store::{Error, codec};
 
 /// A step ends after this many records, and blocks are written back when memory holds this many.
-const STEP_RECORDS: usize = 50_000;
+const STEP_RECORDS: usize = 100_000;
 const CACHED_BLOCKS: usize = 128;
 
 pub struct Follower {
@@ -125,7 +125,7 @@ impl Tables {
             Record::Released { through } => cache.release(db, through)?,
             Record::Duplicate | Record::Set { .. } | Record::Erased => {}
         }
-        if cache.len() > CACHED_BLOCKS { cache.flush(db) } else { Ok(()) }
+        if cache.len() > CACHED_BLOCKS { cache.write_blocks(db) } else { Ok(()) }
     }
 
     fn commit(&mut self) -> Result<u64, Error> {
