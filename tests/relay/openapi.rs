@@ -98,6 +98,7 @@ fn the_description_foretells_which_bodies_are_refused() {
         ("rotate_secret", json!(null)),
         ("rotate_secret", json!({"secret": "short"})),
         ("pull", json!({"wait": 301})),
+        ("pull", json!({"lease": 43_200.000_000_000_01})),
         ("ack", json!([[]])),
         ("ack", json!({"receipts": vec![""; 1001]})),
         ("define_destination", json!({})),
@@ -120,7 +121,7 @@ fn the_description_foretells_which_bodies_are_refused() {
 fn a_whole_number_may_be_written_with_a_point() {
     let relay = Relay::start("[destinations.worker]\npull = true\n");
     let post = |path, body| relay.admin("POST", path).json(body).send();
-    post("/destinations/worker/pull", json!({"max": 2.0})).expect(200);
+    post("/destinations/worker/pull", json!({"max": 2.0, "wait": -0.0})).expect(200);
     post("/jobs", json!({"action": "redrive", "canary": 2.0})).expect(202);
     let error = post("/destinations/worker/pull", json!({"max": 2.5})).expect_error(400);
     assert!(error.contains("`max`: expected a whole number"), "{error}");

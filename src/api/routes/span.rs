@@ -22,13 +22,14 @@ pub fn span(
     span: Option<Span>,
     [least, most]: [&str; 2],
 ) -> Result<Option<Duration>, Rejection> {
-    let duration = match span {
+    let parse = |text: &str| parse_duration(text).ok().as_ref().map(Duration::as_secs_f64);
+    let seconds = match span {
         None => return Ok(None),
-        Some(Span::Text(text)) => parse_duration(&text).ok(),
-        Some(Span::Seconds(seconds)) => Duration::try_from_secs_f64(seconds).ok(),
+        Some(Span::Text(text)) => parse(&text),
+        Some(Span::Seconds(seconds)) => Some(seconds),
     };
-    if (parse_duration(least).ok()..=parse_duration(most).ok()).contains(&duration) {
-        return Ok(duration);
+    if (parse(least)..=parse(most)).contains(&seconds) {
+        return Ok(seconds.map(Duration::from_secs_f64));
     }
     Err(Code::MALFORMED.because(format!("`{name}`: expected a duration from {least} to {most}")))
 }
