@@ -80,6 +80,7 @@ fn the_description_foretells_which_bodies_are_refused() {
     let tour = Tour::new(&relay);
     relay.admin("PUT", "/destinations/made").json(json!({"pull": true})).send().expect(201);
     relay.admin("PUT", "/sources/made").json(json!({"verify": "none"})).send().expect(201);
+    let two_times = json!({"header": "a", "timestamp_header": "b", "timestamp_prefix": "t="});
     for (id, body) in [
         ("send_message", json!({"body": 1})),
         ("send_message", json!({"body": 1, "type": ""})),
@@ -106,6 +107,8 @@ fn the_description_foretells_which_bodies_are_refused() {
         ("define_destination", json!({"pull": true, "retry": {"tries": null}})),
         ("patch_destination", json!({"timout": "1s"})),
         ("define_source", json!({"verify": "none", "verify_token": "a"})),
+        ("define_source", json!({"verify": "none", "secrets": ["a"]})),
+        ("define_source", json!({"verify": "hmac", "secrets": ["a"], "hmac": two_times})),
         ("patch_source", json!({"verify": "any"})),
     ] {
         let (method, path, operation) = tour.find(id, &["made"]);
