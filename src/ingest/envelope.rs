@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
-use serde::de::{SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use smallvec::{SmallVec, smallvec};
 use utoipa::ToSchema;
 
+use super::array::{Array, MAX_ITEMS};
 use super::labelling::Labelled;
 use super::message::{MAX_LABEL, Message, correlation_id, names};
 use super::routing::{Routed, route};
@@ -20,7 +20,6 @@ use crate::expr::{Headers, without_bom};
 use crate::model::{DestinationId, Fingerprint, Time};
 use crate::store::{Draft, Head};
 
-const MAX_ENVELOPES: usize = 1000;
 const MAX_DELIVERIES: usize = 1_000_000;
 const MAX_HEADERS: usize = 100;
 const MAX_HEADER_BYTES: usize = 64 << 10;
@@ -60,34 +59,6 @@ pub struct Envelope<'a> {
     idempotency_key: Option<Text<'a>>,
 }
 
-/// An array that stops being read at the limit.
-struct Envelopes<'a>(Vec<Envelope<'a>>);
-
-impl<'de> Deserialize<'de> for Envelopes<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Envelopes(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Envelopes<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an array of envelopes")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut array: A) -> Result<Self, A::Error> {
-        while self.0.len() <= MAX_ENVELOPES {
-            match array.next_element()? {
-                Some(envelope) => self.0.push(envelope),
-                None => return Ok(self),
-            }
-        }
-        while array.next_element::<serde::de::IgnoredAny>()?.is_some() {}
-        Ok(self)
-    }
-}
-
 pub fn from_envelopes(
     intake: Intake<'_>,
     headers: &HeaderMap,
@@ -106,13 +77,13 @@ pub fn from_envelopes(
             "the Idempotency-Key header is for one envelope; in an array give each its `idempotency_key`",
         ));
     }
-    let Envelopes(envelopes) = parse_json(json)?;
+    let Array::<Envelope<'_>>(envelopes) = parse_json(json)?;
     let too_many = |limit: usize, what: &str| {
         Code::TOO_LARGE
             .because(format!("one request holds at most {limit} {what}; split the array"))
     };
-    if envelopes.len() > MAX_ENVELOPES {
-        return Err(too_many(MAX_ENVELOPES, "envelopes"));
+    if envelopes.len() > MAX_ITEMS {
+        return Err(too_many(MAX_ITEMS, "envelopes"));
     }
     let (mut drafts, mut deliveries) = (SmallVec::with_capacity(envelopes.len()), 0);
     for (index, envelope) in envelopes.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! From a request to the drafts that the journal stores.
 
 mod alert;
+mod array;
 mod envelope;
 mod inbound;
 mod json;

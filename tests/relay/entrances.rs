@@ -30,6 +30,7 @@ fn a_malformed_envelope_gets_400_and_is_told_why() {
         ("", ""),
         ("{\"destination\": \"app\", \"body\": ", ""),
         ("7", ""),
+        (r#"[[1, null, "app", null, null, null, null, null, null, null]]"#, "object"),
         (r#"{"destination": "app"}"#, "body"),
         (r#"{"body": 1}"#, "destination"),
         (&both, "url"),
