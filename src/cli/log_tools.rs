@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use indicatif::ProgressDrawTarget;
 
-use super::place::Place;
+use super::place::{Place, ensure_own};
 use super::progress::with_bar;
 use super::{descriptors, output};
 use crate::config::Config;
@@ -85,6 +85,7 @@ fn dump(place: &Place, bodies: bool) -> Result<()> {
 
 fn repair(place: &Place) -> Result<()> {
     let (_, data_dir, settings) = prepare(place)?;
+    ensure_own(&data_dir)?;
     let said = match with_bar(|bar| tools::repair(&data_dir, settings, bar))? {
         None => "no damage found, so nothing was changed".into(),
         Some((report, originals)) => {

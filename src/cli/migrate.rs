@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 
-use super::place::Place;
+use super::place::{Place, ensure_own};
 use super::progress::with_bar;
 use super::{admin_token, cluster, output};
 use crate::store::Storage;
@@ -30,6 +30,7 @@ enum Target {
 
 pub fn run(Arguments { place, to }: Arguments) -> anyhow::Result<()> {
     let (config, data_dir) = place.load()?;
+    ensure_own(&data_dir)?;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let files = Storage::lock(&data_dir)?;

@@ -1,5 +1,6 @@
 //! Where a relay's config file and data are. Flags beat the environment, which beats the file.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::config::Config;
@@ -42,4 +43,16 @@ impl Place {
         let data_dir = self.data_dir.clone().or(in_file).unwrap_or_else(|| default.into());
         Ok((config, data_dir))
     }
+}
+
+/// For a command that writes a store's files anew. The relay could not open those that root made.
+pub fn ensure_own(data_dir: &Path) -> anyhow::Result<()> {
+    let owner = data_dir.metadata().map_or(0, |folder| folder.uid());
+    anyhow::ensure!(
+        owner == 0 || !rustix::process::geteuid().is_root(),
+        "{} belongs to another user, who could not read what root writes there; \
+         run this with: sudo -u '#{owner}'",
+        data_dir.display()
+    );
+    Ok(())
 }

@@ -234,3 +234,17 @@ fn an_interrupted_backup_does_not_pass_for_one() {
     *launch.args.last_mut().unwrap() = "copy";
     assert!(launch.refusal().contains("interrupted"));
 }
+
+#[test]
+fn a_store_is_rewritten_only_by_its_owner() {
+    let relay = backlog(&Receiver::always(Status(200)));
+    let said = tool(&relay.launch, &["wal", "repair"], 0);
+    assert!(said.contains("no damage"), "{said}");
+    // Only root can give a folder away, and only root could then write in it.
+    if std::os::unix::fs::chown(relay.launch.path("data"), Some(4242), None).is_ok() {
+        for words in [&["wal", "repair"][..], &["migrate", "--to", "postgres"]] {
+            let said = tool(&relay.launch, words, 1);
+            assert!(said.contains("sudo -u '#4242'"), "{said}");
+        }
+    }
+}
