@@ -21,7 +21,7 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "Hookwal test authority");
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         Self { pem: params.self_signed(&key).unwrap().pem(), issuer: Issuer::new(params, key) }
     }
 
@@ -44,7 +44,7 @@ impl Authority {
 
     /// A new certificate and its key, as PEM.
     pub fn issue(&self, name: &str) -> (String, String) {
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         let params = CertificateParams::new([name.to_owned()]).unwrap();
         (params.signed_by(&key, &self.issuer).unwrap().pem(), key.serialize_pem())
     }
@@ -59,4 +59,9 @@ impl Authority {
             .with_client_cert_verifier(clients);
         Arc::new(builder.with_single_cert(chain, key).unwrap())
     }
+}
+
+/// Of the kind that public authorities issue by default, which OpenSSL too is quick with.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }
