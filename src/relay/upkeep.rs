@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::desk::Live;
@@ -68,12 +69,21 @@ fn follow(desk: &Live) {
 }
 
 /// Runs `chore` off the runtime on each tick and each new segment, and a last time on stopping.
+///
+/// It keeps to one thread. Ticks that went round the runtime's pool would keep alive all the threads
+/// that a burst of reads once needed, and each would come to hold the memory of its own checkpoint.
 fn repeat(
     context: &Arc<Context>,
     what: &'static str,
     mut chore: impl FnMut(bool) -> anyhow::Result<()> + Send + 'static,
 ) -> JoinHandle<()> {
     let context = context.clone();
+    let ((ask, mut asked), (tell, mut told)) = (mpsc::channel(1), mpsc::channel(1));
+    let worker = spawn_blocking(move || {
+        while let Some(last) = asked.blocking_recv() {
+            let _ = tell.blocking_send(chore(last));
+        }
+    });
     spawn_vital(what, async move {
         let mut segments = context.segment.subscribe();
         let mut quiet_until = Time::default();
@@ -83,11 +93,10 @@ fn repeat(
                 () = context.stopping.cancelled() => true,
                 _ = tokio::time::timeout(TICK, segments.changed()) => false,
             };
-            let result;
-            (result, chore) = match spawn_blocking(move || (chore(last), chore)).await {
-                Ok(done) => done,
-                Err(error) if error.is_cancelled() => return Ok(()),
-                Err(error) => return Err(error.to_string()),
+            let _ = ask.send(last).await;
+            let Some(result) = told.recv().await else {
+                let failure = worker.await.err().filter(|error| !error.is_cancelled());
+                return failure.map_or(Ok(()), |error| Err(error.to_string()));
             };
             match result {
                 Err(error)
