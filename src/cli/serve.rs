@@ -16,6 +16,10 @@ use crate::config::parse_listen;
 use crate::signature::Token;
 use crate::store::Storage;
 
+/// How many tasks may run between two looks at the sockets. Each look also starts a sync, so tokio's
+/// 61 makes batches small where a message passes through an actor of its own.
+const POLLS_A_LOOK: u32 = 256;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -91,7 +95,7 @@ fn serve(mut node: Node) -> anyhow::Result<()> {
             1 => runtime::Builder::new_current_thread(),
             _ => runtime::Builder::new_multi_thread(),
         };
-        let runtime = builder.enable_all().build()?;
+        let runtime = builder.event_interval(POLLS_A_LOOK).enable_all().build()?;
         let served = runtime.block_on(node.term());
         // Name lookups that hang, or a replay that was interrupted, must not hold anything up.
         runtime.shutdown_background();
