@@ -29,7 +29,15 @@ impl Edit {
                 definition.extend(given.clone());
                 definition.retain(|_, value| !value.is_null());
             }
-            Self::Patch(patch) => merge_patch(&mut definition, patch),
+            Self::Patch(patch) => {
+                // Header names have no case, and nobody can look up the one that was stored.
+                if let (Some(Value::Object(old)), Some(Value::Object(new))) =
+                    (definition.get_mut("headers"), patch.get("headers"))
+                {
+                    old.retain(|name, _| !new.keys().any(|it| it.eq_ignore_ascii_case(name)));
+                }
+                merge_patch(&mut definition, patch);
+            }
         }
         // Serde would read a list as a table's values in order, out of sight of checks by key.
         let is_list = |key: &&str| definition.get(*key).is_some_and(Value::is_array);

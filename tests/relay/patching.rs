@@ -11,7 +11,7 @@ fn a_patch_changes_what_it_names_and_keeps_the_rest_across_a_crash() {
     let receiver = Receiver::always(Status(200));
     let mut relay = Relay::start(ALLOW_LOOPBACK);
     let definition = json!({
-        "url": receiver.url(), "headers": {"x-kept": "hush", "x-gone": "1"}, "template": "shaped",
+        "url": receiver.url(), "headers": {"x-kept": "hush", "X-Gone": "1", "X-New": "0"}, "template": "shaped",
         "rate": "50/s", "retry": {"attempts": 3, "max": "1m"}, "types": ["a", "b"], "tenant": "t",
     });
     call(&relay, "PUT", "/destinations/app", definition).expect(201);
