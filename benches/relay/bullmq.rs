@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 
+use crate::bench::Bench;
 use crate::peer::{Peer, free_address, listening};
 use crate::process::Process;
-use crate::trial::Bench;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/bullmq/relay.js");
 
@@ -15,6 +15,8 @@ pub async fn start(bench: &Bench, receiver: SocketAddr, in_flight: u16) -> Resul
     let mut redis = Process::command(bench.subject_cores(), "redis-server");
     redis.args(["--bind", "127.0.0.1", "--port", &store.port().to_string(), "--save", ""]);
     redis.args(["--appendonly", "yes", "--appendfsync", "always"]);
+    // Hookwal does no clean-up in so short a run, so neither does Redis.
+    redis.args(["--auto-aof-rewrite-percentage", "0"]);
     let redis = listening(&mut redis, bench.scratch()?, store).await?;
 
     let address = free_address()?;

@@ -8,10 +8,10 @@ use std::time::Instant;
 use anyhow::Result;
 use tokio::sync::oneshot;
 
+use crate::bench::Bench;
 use crate::cores;
 use crate::ledger::Latencies;
 use crate::pace::Pace;
-use crate::trial::Bench;
 
 /// Times appends of 1 KB, each with its `fdatasync`, on the subject's core and disk. A disk that
 /// is slower than the pace syncs back to back.

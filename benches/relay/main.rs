@@ -10,6 +10,7 @@
 #[path = "../../tests/relay/support/tls.rs"]
 #[expect(dead_code, reason = "only the tests need clients' certificates")]
 mod authority;
+mod bench;
 mod bullmq;
 #[path = "../../tests/relay/support/postgres.rs"]
 #[expect(dead_code, reason = "only the tests need a standby")]
@@ -37,21 +38,39 @@ use hookwal_load::{bodies, flow, ledger, load, pace, process, provider, receiver
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::LocalSet;
 
+use crate::bench::Bench;
 use crate::options::Options;
-use crate::trial::Bench;
+use crate::scenario::Scenario;
+
+/// Measures the relay on one core beside nginx, with the load and the receiver on another.
+///
+/// Fails if a message is lost, altered or unsigned. A missed target is only reported.
+#[derive(Parser)]
+#[command(bin_name = "benches/run")]
+struct Arguments {
+    /// What to measure [default: throughput and latency; with --only, throughput]
+    #[arg(value_name = "SCENARIO")]
+    scenarios: Vec<Scenario>,
+    #[command(flatten)]
+    options: Options,
+}
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let Err(error) = run(Options::parse()).await else { return ExitCode::SUCCESS };
+    let Err(error) = run(Arguments::parse()).await else { return ExitCode::SUCCESS };
     eprintln!("error: {error:#}");
     ExitCode::FAILURE
 }
 
-async fn run(options: Options) -> Result<()> {
+async fn run(Arguments { mut scenarios, options }: Arguments) -> Result<()> {
     // `cargo test --all-targets` starts this program too, but without the flag.
     if !options.bench {
         eprintln!("Nothing measured: use `cargo bench --bench relay`, or pass --bench.");
         return Ok(());
+    }
+    if scenarios.is_empty() {
+        scenarios.push(Scenario::Throughput);
+        scenarios.extend(options.only.is_empty().then_some(Scenario::Latency));
     }
     let bench = Bench::prepare(options)?;
     println!("{bench}");
@@ -61,7 +80,7 @@ async fn run(options: Options) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let tasks = LocalSet::new();
     tokio::select! {
-        result = tasks.run_until(scenario::run_all(&bench)) => result,
+        result = tasks.run_until(scenario::run_all(&bench, &scenarios)) => result,
         _ = interrupt.recv() => bail!("interrupted"),
         _ = terminate.recv() => bail!("terminated"),
     }

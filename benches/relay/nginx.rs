@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 
+use crate::bench::Bench;
 use crate::peer::{Peer, free_address, listening};
 use crate::process::Process;
 use crate::tls::{Sides, Tls};
-use crate::trial::Bench;
 
 /// One worker for each of the subject's cores, all on one port.
 pub async fn start(bench: &Bench, receiver: SocketAddr, tls: Sides<'_>) -> Result<Peer> {

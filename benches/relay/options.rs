@@ -3,20 +3,22 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum, value_parser};
+use clap::{Args, ValueEnum, value_parser};
 
-use crate::scenario::Scenario;
-use crate::subject::Subject;
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Subject {
+    /// Nothing: the ceiling of the load and the receiver themselves
+    Direct,
+    /// A keep-alive proxy with one worker and no access log
+    Nginx,
+    /// Hookwal, through /in/SOURCE
+    In,
+    /// Hookwal, through /relay
+    Relay,
+}
 
-/// Measures the relay on one core beside nginx, with the load and the receiver on another.
-///
-/// Fails if a message is lost, altered or unsigned. A missed target is only reported.
-#[derive(Clone, Parser)]
-#[command(bin_name = "benches/run")]
+#[derive(Clone, Args)]
 pub struct Options {
-    /// What to measure [default: throughput and latency; with --only, throughput]
-    #[arg(value_name = "SCENARIO")]
-    scenarios: Vec<Scenario>,
     /// Length of each measured window [default: 5; backlog and hanging, 2; sustained, 300 in all;
     /// soak, 1800; spells, 0.5]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=86_400))]
@@ -39,7 +41,7 @@ pub struct Options {
     /// Send the .json files in this folder in turn, each wrapped with its number
     #[arg(long, value_name = "DIR")]
     pub payloads: Option<PathBuf>,
-    /// Run only these subjects, and print their process ids for a profiler
+    /// Run only these subjects, for a profiler; a race then runs Hookwal alone
     #[arg(long, value_name = "SUBJECT", value_delimiter = ',')]
     pub only: Vec<Subject>,
     /// In race and routing, measure only the traffic whose name holds one of these texts
@@ -51,14 +53,6 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn scenarios(&self) -> &[Scenario] {
-        match (self.scenarios.as_slice(), self.only.as_slice()) {
-            ([], []) => &[Scenario::Throughput, Scenario::Latency],
-            ([], _) => &[Scenario::Throughput],
-            (chosen, _) => chosen,
-        }
-    }
-
     pub fn subjects(&self) -> &[Subject] {
         if self.only.is_empty() { Subject::value_variants() } else { &self.only }
     }

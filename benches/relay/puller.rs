@@ -1,9 +1,10 @@
-//! A pull worker: takes a batch, acknowledges it, and enters it in the ledger.
+//! Pull workers. Each takes a batch, acknowledges it, and enters it in the ledger.
 
 use std::convert::Infallible;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::select_all;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -12,6 +13,11 @@ use crate::relay::{MAIN, Relay};
 use crate::wire::Message;
 
 pub const BATCH: usize = 100;
+pub const WORKERS: usize = 4;
+
+pub fn config() -> String {
+    format!("[destinations.{MAIN}]\npull = true\n")
+}
 
 #[derive(Deserialize)]
 struct Leased {
@@ -19,8 +25,14 @@ struct Leased {
     body_base64: String,
 }
 
-/// Works until it is dropped, or fails.
-pub async fn work(relay: &Relay, flow: &Flow) -> Result<Infallible> {
+/// Runs the workers until it is dropped, or one fails.
+pub async fn work(relay: &Relay, flow: &Flow) -> anyhow::Error {
+    let workers = (0..WORKERS).map(|_| Box::pin(work_alone(relay, flow)));
+    let (Err(error), ..) = select_all(workers).await;
+    error.context("a pull worker failed")
+}
+
+async fn work_alone(relay: &Relay, flow: &Flow) -> Result<Infallible> {
     let mut client = relay.client().await?;
     let [pull, ack] = ["pull", "ack"].map(|action| format!("/destinations/{MAIN}/{action}"));
     let request = json!({"max": BATCH, "wait": "10s"}).to_string();

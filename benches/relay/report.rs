@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 
 use crate::ledger::Counts;
+use crate::options::Subject;
 use crate::process::Process;
-use crate::subject::Subject;
 use crate::trial::Trial;
 
 /// One subject's trials, one for each round.

@@ -8,13 +8,13 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
 
+use crate::bench::Bench;
 use crate::compare::Comparison;
 use crate::flow::Flow;
 use crate::load::{Entrance, Rate};
 use crate::nginx;
 use crate::relay::{MAIN, Relay, SECRET, route};
 use crate::tls::Sides;
-use crate::trial::Bench;
 
 /// Deliveries a second. With a count, the spell lasts until that many are sent.
 pub async fn spell(

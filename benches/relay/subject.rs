@@ -3,26 +3,14 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
-use clap::ValueEnum;
 
+use crate::bench::Bench;
 use crate::load::Entrance;
 use crate::nginx;
+use crate::options::Subject;
 use crate::process::Process;
 use crate::relay::{MAIN, Relay, route};
 use crate::tls::Sides;
-use crate::trial::Bench;
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Subject {
-    /// Nothing: the ceiling of the load and the receiver themselves
-    Direct,
-    /// A keep-alive proxy with one worker and no access log
-    Nginx,
-    /// Hookwal, through /in/SOURCE
-    In,
-    /// Hookwal, through /relay
-    Relay,
-}
 
 impl Subject {
     pub fn name(self) -> &'static str {

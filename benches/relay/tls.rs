@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::authority::Authority;
-use crate::trial::Bench;
+use crate::bench::Bench;
 
 pub struct Tls {
     pub connector: TlsConnector,

@@ -16,9 +16,9 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::Sleep;
 
 use super::attempt::{Ending, Sent, attempt};
-use super::pulling::{Claim, Word, Worker};
 use super::report::Reporter;
 use super::route::Route;
+use super::worker::{Claim, Word, Worker};
 use super::{Context, Registry};
 use crate::model::{DestinationId, Status, Time, Transition};
 use crate::policy::{Answer, Entry, Lane, Lease};

@@ -11,9 +11,10 @@ mod registry;
 mod report;
 mod route;
 mod shaping;
+mod worker;
 
 pub use attempt::Outgoing;
 pub use context::Context;
-pub use pulling::{Claim, Pull, Word};
 pub use registration::Registration;
 pub use registry::Registry;
+pub use worker::{Claim, Pull, Word};

@@ -10,33 +10,13 @@ use super::Registry;
 use super::actor::{Command, Courier};
 use super::attempt::{self, Outgoing, Sent};
 use super::route::Route;
+use super::worker::{Claim, Pull, Word, Worker};
 use crate::egress::Reply;
-use crate::model::{Cause, DestinationId, MessageId, Outcome, Status, Time};
+use crate::model::{Cause, DestinationId, Outcome, Status, Time};
 use crate::policy::{Answer, Lease};
 
 /// One pull takes bodies until it has this many bytes.
 const PULL_BYTES: u64 = 16 << 20;
-
-pub struct Pull {
-    pub max: usize,
-    pub wait: Duration,
-    pub lease: Duration,
-}
-
-pub struct Worker {
-    pull: Pull,
-    reply: oneshot::Sender<(Arc<Route>, Vec<Lease>)>,
-}
-
-/// What a worker says of its leases.
-pub enum Word {
-    Ack,
-    Nack { delay: Option<Duration>, reason: Bytes, permanent: bool },
-    Extend(Duration),
-}
-
-/// A delivery's message, and the number of the attempt that is leased.
-pub type Claim = (MessageId, u16);
 
 impl Registry {
     /// Waits for deliveries, and gives each with its lease.

@@ -8,6 +8,7 @@ mod oauth2;
 mod pool;
 mod proxy;
 mod reply;
+mod route;
 mod socket;
 mod target;
 #[cfg(test)]
@@ -37,7 +38,7 @@ use self::{
     pool::Pools,
     proxy::Proxy,
     reply::Failure,
-    target::Route,
+    route::Route,
     tls::Tls,
 };
 use crate::{

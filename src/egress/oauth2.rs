@@ -13,7 +13,7 @@ use super::{
     connection::Keep,
     pool::Origin,
     reply::Failure,
-    target::{Route, basic},
+    route::{Route, basic},
 };
 use crate::{config::OAuth2, model::Cause};
 

@@ -11,9 +11,9 @@ use smallvec::{SmallVec, smallvec};
 use utoipa::ToSchema;
 
 use super::array::{Array, MAX_ITEMS};
-use super::labelling::Labelled;
-use super::message::{MAX_LABEL, Message, correlation_id, names};
-use super::routing::{Routed, route};
+use super::labelling::{Labelled, MAX_LABEL};
+use super::message::{Message, Routed, correlation_id, names};
+use super::routing::route;
 use super::{Code, Intake, Rejection, parse_json};
 use crate::config::{Catalog, Destination, parse_duration, parse_header, parse_url};
 use crate::expr::{Headers, without_bom};

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::message::MAX_LABEL;
 use crate::config::{Label, Labels};
 use crate::expr::{Expression, Subject};
+
+/// The longest type, tenant, key, idempotency key or correlation id, in bytes.
+pub const MAX_LABEL: usize = 512;
 
 #[derive(Default)]
 pub(super) struct Labelled<'a> {

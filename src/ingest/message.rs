@@ -2,17 +2,15 @@
 
 use aws_lc_rs::hmac;
 use http::HeaderMap;
+use smallvec::smallvec;
 
-use super::routing::Routed;
+use super::labelling::MAX_LABEL;
 use super::{Code, Rejection};
 use crate::config::Catalog;
 use crate::egress::Egress;
-use crate::model::{Accepted, Fingerprint, Time};
+use crate::model::{Accepted, DestinationId, Destinations, Fingerprint, Time};
 use crate::observe::began_here;
-use crate::store::{Clock, Draft, Head, Payload};
-
-/// The longest type, tenant, key, idempotency key or correlation id, in bytes.
-pub const MAX_LABEL: usize = 512;
+use crate::store::{Clock, Draft, Head, Payload, Reasons};
 
 /// What turning a request into drafts needs.
 #[derive(Clone, Copy)]
@@ -24,6 +22,21 @@ pub struct Intake<'a> {
     pub tenant: Option<&'a str>,
     /// The store's own key, so that digests reveal nothing and cannot be made to collide.
     pub key: &'a hmac::Key,
+}
+
+#[derive(Default)]
+pub(super) struct Routed {
+    pub destinations: Destinations,
+    /// Those of them whose deliveries begin as dead letters, and why.
+    pub failed: Destinations,
+    pub reasons: Reasons,
+}
+
+impl Routed {
+    /// A sender or an operator chose the destination, so no filter has a say.
+    pub fn to(destination: DestinationId) -> Self {
+        Self { destinations: smallvec![destination], ..Self::default() }
+    }
 }
 
 pub(super) struct Message<'a> {

@@ -1,29 +1,14 @@
 //! Chooses a message's deliveries, for both entrances and for replay.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Intake;
 use super::labelling::{self, Labelled};
-use super::message::Message;
+use super::message::{Message, Routed};
 use crate::config::Catalog;
 use crate::expr::{Expression, Headers, Subject};
-use crate::model::{DestinationId, Destinations};
-use crate::store::{Draft, Head, Payload, Reasons};
-
-#[derive(Default)]
-pub(super) struct Routed {
-    pub destinations: Destinations,
-    /// Those of them whose deliveries begin as dead letters, and why.
-    pub failed: Destinations,
-    pub reasons: Reasons,
-}
-
-impl Routed {
-    /// A sender or an operator chose the destination, so no filter has a say.
-    pub fn to(destination: DestinationId) -> Self {
-        Self { destinations: smallvec![destination], ..Self::default() }
-    }
-}
+use crate::model::DestinationId;
+use crate::store::{Draft, Head, Payload};
 
 pub(super) fn route(catalog: &Catalog, subject: &Subject<'_>, labelled: &Labelled<'_>) -> Routed {
     let mut routed = Routed::default();

@@ -21,8 +21,8 @@ pub struct Entry {
 
 const _: () = assert!(size_of::<Entry>() == 52);
 
-/// One byte for the rest: whether an entry is being pushed, whether a closing circuit has woken it
-/// before, whether it is behind another of its key, and in the upper half, the logarithm of how many deliveries share its blob.
+/// The lower half is flags: whether an entry is being pushed, was woken once by a closing circuit, or
+/// is behind another of its key. The upper half is the logarithm of how many deliveries share its blob.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Hold(u8);
 

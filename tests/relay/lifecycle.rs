@@ -47,13 +47,13 @@ fn a_second_process_on_the_same_directory_is_refused() {
 #[test]
 fn a_bad_config_is_refused_with_what_to_mend() {
     for (config, hints) in [
-        ("[server]\n\nmax_bdoy = '1MiB'", &["max_bdoy", "max_body", "3"][..]),
+        ("[server]\n\nmax_bdoy = '1MiB'", &["max_bdoy", "max_body", "line 3"][..]),
         ("[sources.shop]\nsecrets = ['x']", &["verify"]),
         ("[sources.shop]\nverify = 'token'", &["shop", "secrets"]),
         ("[sources.shop]\nverify = 'token'\nsecrets = ['${UNSET}']", &["UNSET"]),
         ("[sources.shop]\nverify = 'token'\nsecrets = ['${EMPTY}']", &["EMPTY"]),
         ("[destinations.app]\ntimeout = '1s'", &["url"]),
-        ("[defaults]\ntimeout = 'soon'", &["2"]),
+        ("[defaults]\ntimeout = 'soon'", &["line 2"]),
     ] {
         let said = Launch::new(config).env("EMPTY", "").refusal();
         assert!(hints.iter().all(|hint| said.contains(hint)), "{config}\n{said}");
@@ -79,4 +79,39 @@ fn flags_beat_the_environment_which_beats_the_file() {
     assert!(launch.path("by-flag").is_dir());
 
     assert!(launch.env("HOOKWAL_CONFIG", "absent.toml").refusal().contains("absent.toml"));
+}
+
+#[test]
+fn check_takes_a_file_as_people_save_it_and_names_the_line_of_a_fault() {
+    let folder = tempfile::tempdir().unwrap();
+    for (config, is_valid, said) in [
+        (
+            "\u{feff}[server]\r\nmax_body = '25MB'\r\n[defaults]\r\nmax_age = '1h 30m'\r\n",
+            true,
+            "valid",
+        ),
+        ("[server]\n\nmax_bdoy = 1", false, "line 3"),
+        (
+            "[sources.a]\nverify = 'token'\nsecrets = ['${UNSET_IN_THIS_TEST}']",
+            false,
+            "UNSET_IN_THIS_TEST",
+        ),
+        ("\n[sources.a]\nverify = 'token'", false, "line 2"),
+    ] {
+        fs::write(folder.path().join("hookwal.toml"), config).unwrap();
+        let mut check = std::process::Command::new(env!("CARGO_BIN_EXE_hookwal"));
+        let output = check.arg("check").current_dir(&folder).output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(output.status.success() == is_valid && text.contains(said), "{text}");
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn health_and_readiness_need_no_token() {
+    let relay = Relay::start("");
+    for path in ["/health", "/ready"] {
+        let answer = relay.anonymous("GET", path).send().expect(200).json();
+        assert!(answer["status"] == "running" && answer["uptime"].is_number(), "{answer}");
+    }
 }

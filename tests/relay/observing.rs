@@ -3,15 +3,6 @@
 use crate::support::*;
 
 #[test]
-fn health_and_readiness_need_no_token() {
-    let relay = Relay::start("");
-    for path in ["/health", "/ready"] {
-        let answer = relay.anonymous("GET", path).send().expect(200).json();
-        assert!(answer["status"] == "running" && answer["uptime"].is_number(), "{answer}");
-    }
-}
-
-#[test]
 fn each_attempt_writes_one_json_line() {
     let receiver = Receiver::in_turn([Status(503)]);
     let mut relay = Relay::start(&app(&receiver, &[RETRY_SOON]));

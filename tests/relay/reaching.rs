@@ -7,7 +7,6 @@ use std::thread;
 
 use parking_lot::Mutex;
 
-use crate::reload::reload;
 use crate::support::*;
 
 const ONCE: &str = "retry = { attempts = 1 }";
@@ -170,7 +169,7 @@ fn a_token_url_from_the_api_is_guarded_when_connecting() {
     let relay = Relay::start("[egress]\nallow = ['127.0.0.1', '127.0.0.2']");
     let oauth2 = json!({"token_url": issuer.url(), "client_id": "a", "client_secret": "b"});
     put(&relay, json!({"url": receiver.url(), "oauth2": oauth2})).expect(201);
-    reload(&relay, "[egress]\nallow = ['127.0.0.2']", "reloaded");
+    relay.reload("[egress]\nallow = ['127.0.0.2']", "reloaded");
     relay.send("new", 1);
     assert!(text(&relay.wait_attempts(1)[0]["reason"]).contains("blocked_address"));
     assert_eq!((issuer.connections(), receiver.count()), (0, 0));
@@ -185,7 +184,7 @@ fn one_token_serves_all_attempts_and_outlasts_a_reload() {
     relay.send_many("app", 10);
     relay.operate("app", "resume");
     receiver.wait(10);
-    reload(&relay, &config, "reloaded");
+    relay.reload(&config, "reloaded");
     relay.send("app", 11);
     assert!(receiver.wait(11).iter().all(|seen| bears(seen, 0)));
     let [fetch] = &issuer.seen()[..] else { panic!("{} fetches", issuer.count()) };
@@ -259,14 +258,14 @@ fn a_reload_takes_on_a_proxy_whose_refusal_is_retryable() {
     relay.send("app", 1);
     relay.wait_attempts(1);
 
-    reload(&relay, &(proxy.config("user:hush") + &app), "reloaded");
+    relay.reload(&(proxy.config("user:hush") + &app), "reloaded");
     relay.send("app", 2);
     let refused = relay.wait_attempts(2).remove(1);
     let reason = text(&refused["reason"]);
     assert!(reason.contains("egress.proxy: HTTP 407") && !reason.contains("hush"), "{reason}");
     assert_eq!(refused["outcome"], "retryable");
 
-    reload(&relay, &(proxy.config("user:p%40ss") + &app), "reloaded");
+    relay.reload(&(proxy.config("user:p%40ss") + &app), "reloaded");
     relay.send("app", 3);
     receiver.wait(2);
     assert_eq!(proxy.asked.lock().len(), 2);

@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 
-use rustix::process::Signal;
-
 use crate::clock::{set_clock, with_fake_clock};
 use crate::support::*;
 
@@ -71,14 +69,9 @@ fn the_past_does_not_fire_missed_ticks_fire_as_one_and_steps_of_the_clock_are_fo
 fn a_reload_starts_and_stops_a_schedule() {
     let receiver = Receiver::always(Status(200));
     let relay = Relay::start("");
-    let reload = |config: &str, count| {
-        relay.launch.configure(config);
-        relay.process.signal(Signal::HUP);
-        wait_until("reloaded", || relay.process.stderr.text().matches("reloaded").count() == count);
-    };
-    reload(&config(&receiver, "* * * * * *"), 1);
+    relay.reload(&config(&receiver, "* * * * * *"), "reloaded");
     receiver.wait(1);
-    reload(&destination("app", &receiver.url(), &["types = ['cart.*']"]), 2);
+    relay.reload(&destination("app", &receiver.url(), &["types = ['cart.*']"]), "reloaded");
     let stopped = jiff::Timestamp::now();
     std::thread::sleep(ms(1500));
     assert!(receiver.seen().iter().all(|seen| tick_of(seen) <= stopped));

@@ -6,11 +6,11 @@ use anyhow::Result;
 use rustix::process::Signal;
 use tokio::time::sleep;
 
+use crate::bench::Bench;
 use crate::compare::Comparison;
 use crate::flow::Flow;
 use crate::relay::{MAIN, Relay, route};
 use crate::report::{memory, verdict};
-use crate::trial::Bench;
 
 const SMALL: usize = 100;
 const LARGE: usize = 16 << 10;

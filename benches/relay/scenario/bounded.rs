@@ -6,12 +6,12 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use tokio::time::sleep;
 
+use crate::bench::Bench;
 use crate::flow::Flow;
 use crate::load::Rate;
 use crate::relay::{MAIN, Relay, route};
 use crate::report::verdict;
 use crate::tarpit::Tarpit;
-use crate::trial::Bench;
 
 const BODY: usize = 4 << 10;
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -24,12 +24,9 @@ pub async fn run(bench: &Bench) -> Result<()> {
     let failing = route("old", tarpit.address) + "timeout = '100ms'\nretry = { attempts = 1 }";
     let mut relay = Relay::start(bench, &(config.clone() + &failing)).await?;
     old.store(relay.inbound("old"), 1).await?;
-    let start = Instant::now();
-    while relay.admin("GET", "/stats", "").await?["dead_letters"] != 1 {
-        ensure!(start.elapsed() < PATIENCE, "no dead letter in {PATIENCE:?}");
-        sleep(Duration::from_millis(10)).await;
-    }
+    relay.reach("dead_letters", 1).await?;
 
+    let start = Instant::now();
     let load = flow.load(relay.inbound(MAIN), bench.options.senders, Rate::Flat).await?;
     let mut largest = 0;
     while flow.counts().delivered * (BODY as u64) < 5 * max_size {

@@ -3,20 +3,18 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
 use super::all_of;
+use crate::bench::Bench;
 use crate::flow::Flow;
 use crate::process::cpu_time;
-use crate::puller::{self, BATCH};
+use crate::puller::{self, BATCH, WORKERS};
 use crate::relay::{MAIN, Relay, route};
 use crate::report::verdict;
 use crate::spell::Contender;
-use crate::trial::Bench;
 
 const ORDERED: &str = "ordered = true\n";
-const WORKERS: usize = 4;
 /// "No CPU", given that `/proc` counts in steps of 10 ms.
 const MOST_IDLE_PERCENT: f64 = 1.0;
 
@@ -40,14 +38,12 @@ async fn ordered(bench: &Bench) -> Result<()> {
 
 async fn pull(bench: &Bench) -> Result<()> {
     let entrance = |relay: &Relay| relay.envelopes(&[MAIN]);
-    let config = |_| format!("[destinations.{MAIN}]\npull = true\n");
-    let subject = Contender::start(bench, config, entrance).await?;
+    let subject = Contender::start(bench, |_| puller::config(), entrance).await?;
     let push = Contender::plain(bench, entrance).await?;
     let what = format!("{WORKERS} workers that pull up to {BATCH}, against push");
-    let workers = (0..WORKERS).map(|_| puller::work(&subject.relay, &subject.flow));
     tokio::select! {
         result = subject.against(bench, &push, &what, 1.0) => result,
-        Err(error) = try_join_all(workers) => Err(error.context("a pull worker failed")),
+        error = puller::work(&subject.relay, &subject.flow) => Err(error),
     }
 }
 

@@ -7,10 +7,10 @@ use futures_util::future::try_join_all;
 use tokio::io::{copy, sink};
 use tokio::time::sleep;
 
+use crate::bench::Bench;
 use crate::flow::Flow;
 use crate::relay::{MAIN, Relay, destination, route};
 use crate::spell::Contender;
-use crate::trial::Bench;
 
 const PAGES: u32 = 10;
 const SECOND: Duration = Duration::from_secs(1);

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
+use crate::bench::Bench;
 use crate::compare::Comparison;
 use crate::flow::Flow;
 use crate::process::Process;
 use crate::relay::{MAIN, Relay, SECRET, destination, route};
 use crate::tarpit::Tarpit;
-use crate::trial::Bench;
 
 const WAITING_FOR_EACH: usize = 20;
 

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use rustix::process::Signal;
 
+use crate::bench::Bench;
 use crate::flow::Flow;
 use crate::relay::{Relay, destination};
 use crate::report::memory;
-use crate::trial::Bench;
 
 const MOST_MEGABYTES: f64 = 256.0;
 

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
+use crate::bench::Bench;
 use crate::flow::Flow;
 use crate::load::Rate;
 use crate::relay::{MAIN, Relay, route};
 use crate::report::{memory, verdict};
-use crate::trial::Bench;
 
 const SENDERS: u16 = 200;
 const SMALL_SENDERS: u16 = 8;

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::interleave;
+use crate::bench::Bench;
 use crate::disk;
 use crate::load::Rate;
 use crate::report::{self, Series, median, number};
-use crate::trial::Bench;
 
 const PER_SECOND: u32 = 2_000;
 const MOST_MILLIS_OVER_SYNC: f64 = 1.0;

@@ -21,9 +21,9 @@ mod throughput;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
+use crate::bench::Bench;
 use crate::load::Rate;
 use crate::report::Series;
-use crate::trial::Bench;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Scenario {
@@ -53,7 +53,7 @@ pub enum Scenario {
     History,
     /// A job that redrives a million dead letters: rate, memory and others' latency
     Redrive,
-    /// Providers, idempotency keys, many destinations, tenants, fan-out and arrays
+    /// Providers, idempotency keys, many destinations, tenants and fan-out
     Routing,
     /// Ordered delivery, pull, and the CPU that a million delayed messages take
     Control,
@@ -63,8 +63,8 @@ pub enum Scenario {
     Postgres,
 }
 
-pub async fn run_all(bench: &Bench) -> Result<()> {
-    for scenario in bench.options.scenarios() {
+pub async fn run_all(bench: &Bench, scenarios: &[Scenario]) -> Result<()> {
+    for scenario in scenarios {
         match scenario {
             Scenario::Throughput => throughput::run(bench).await?,
             Scenario::Latency => latency::run(bench).await?,

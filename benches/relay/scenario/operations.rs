@@ -5,17 +5,13 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use futures_util::future::try_join_all;
 use rustix::process::Signal;
 
+use crate::bench::Bench;
 use crate::flow::Flow;
 use crate::process::Process;
 use crate::puller;
 use crate::relay::{MAIN, Relay, SECRET, route};
-use crate::trial::Bench;
-
-const PULLED: &str = "[destinations.bench]\npull = true\n";
-const WORKERS: usize = 4;
 
 type Times = Vec<(&'static str, Duration)>;
 
@@ -74,13 +70,13 @@ async fn measure(bench: &Bench, count: usize) -> Result<Times> {
 
 async fn pull(bench: &Bench, count: usize) -> Result<Duration> {
     let (flow, relay) =
-        (Flow::new(bench.bodies.clone(), None)?, Relay::start(bench, PULLED).await?);
+        (Flow::new(bench.bodies.clone(), None)?, Relay::start(bench, &puller::config()).await?);
     flow.store(relay.envelopes(&[MAIN]).in_arrays(100), count).await?;
     relay.indexed().await?;
     let start = Instant::now();
     tokio::select! {
         settled = flow.settle() => settled.map(|()| start.elapsed()),
-        Err(error) = try_join_all((0..WORKERS).map(|_| puller::work(&relay, &flow))) => Err(error),
+        error = puller::work(&relay, &flow) => Err(error),
     }
 }
 

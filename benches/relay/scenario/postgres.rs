@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
+use crate::bench::Bench;
 use crate::cluster::Cluster;
 use crate::compare::Comparison;
 use crate::cores;
 use crate::flow::Flow;
 use crate::relay::{MAIN, Relay, SECRET, route};
-use crate::trial::Bench;
 
 const LEAST_OF_FILES: f64 = 0.25;
 

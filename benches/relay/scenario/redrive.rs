@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use rustix::process::Signal;
 use tokio::time::sleep;
 
+use crate::bench::Bench;
 use crate::compare::Comparison;
 use crate::flow::Flow;
 use crate::ledger::Timings;
@@ -13,7 +14,6 @@ use crate::load::Rate;
 use crate::relay::{MAIN, Relay, route};
 use crate::report::{memory, verdict};
 use crate::spell::Contender;
-use crate::trial::Bench;
 
 const BODY: usize = 100;
 const OTHER: &str = "other";

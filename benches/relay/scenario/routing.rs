@@ -5,16 +5,14 @@ use std::net::SocketAddr;
 use anyhow::Result;
 
 use super::all_of;
-use super::throughput::LEAST_OF_NGINX;
+use crate::bench::Bench;
 use crate::load::Entrance;
 use crate::provider::{PROVIDER_SECRET, Provider};
 use crate::relay::{MAIN, Relay, SECRET, destination, route};
 use crate::spell::Contender;
-use crate::trial::Bench;
 
 const LEAST_OF_PLAIN: f64 = 0.8;
 const COPIES: u8 = 10;
-const ARRAY: usize = 100;
 
 pub async fn run(bench: &Bench) -> Result<()> {
     println!("\nRouting: spells of {:?}; all destinations share one host", bench.options.spell());
@@ -25,7 +23,6 @@ pub async fn run(bench: &Bench) -> Result<()> {
         spread(bench).await,
         tenants(bench).await,
         fan_out(bench).await,
-        arrays(bench).await,
     ])
 }
 
@@ -95,9 +92,4 @@ async fn fan_out(bench: &Bench) -> Result<()> {
     let subject = Contender::start(bench, config, by_type).await?;
     subject.flow.ledger.borrow_mut().fan_out = Some(COPIES);
     against_envelopes(bench, subject, &format!("deliveries with fan-out to {COPIES}"), 1.0).await
-}
-
-async fn arrays(bench: &Bench) -> Result<()> {
-    let subject = Contender::plain(bench, |relay| envelopes(relay).in_arrays(ARRAY)).await?;
-    subject.against_nginx(bench, &format!("arrays of {ARRAY}, against nginx"), LEAST_OF_NGINX).await
 }

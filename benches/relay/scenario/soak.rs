@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 use rustix::process::Signal;
 use tokio::time::sleep;
 
+use crate::bench::Bench;
 use crate::flow::Flow;
 use crate::load::{Entrance, Load, Rate};
 use crate::receiver::Manner;
 use crate::relay::{Relay, SECRET, route};
 use crate::report::verdict;
-use crate::trial::Bench;
 
 const STEP: Duration = Duration::from_secs(4);
 /// The troubled receivers take these in turn, a step each. The 400s make dead letters.
@@ -30,6 +30,8 @@ const MANNERS: [Manner; 10] = [
 ];
 const STEPS_A_KILL: usize = 7;
 const STEPS_A_RELOAD: usize = 3;
+/// To the healthy receiver, the troubled one and the ordered one.
+const PER_SECOND: [u32; 3] = [2_000, 1_000, 300];
 const KEYS: usize = 200;
 /// Short, so that the folder reaches its lasting size early in the run.
 const SETTINGS: &str = "[storage]\nretention = '1m'\nidempotency_window = '1m'\n\
@@ -66,17 +68,18 @@ impl Traffic {
     async fn start(&self, relay: &Relay) -> Result<[Load; 3]> {
         let unique = Entrance { idempotent: true, ..relay.envelopes(&["troubled"]) };
         let keyed = (0..KEYS).map(|key| format!(r#""destination":"ordered","key":"{key}""#));
+        let rates = PER_SECOND.map(Rate::PerSecond);
         Ok([
-            self.healthy.load(relay.inbound("healthy"), 32, Rate::PerSecond(2_000)).await?,
-            self.troubled.load(unique, 16, Rate::PerSecond(1_000)).await?,
-            self.ordered.load(relay.envelopes_with(keyed), 8, Rate::PerSecond(300)).await?,
+            self.healthy.load(relay.inbound("healthy"), 32, rates[0]).await?,
+            self.troubled.load(unique, 16, rates[1]).await?,
+            self.ordered.load(relay.envelopes_with(keyed), 8, rates[2]).await?,
         ])
     }
 }
 
 pub async fn run(bench: &Bench) -> Result<()> {
     let total = bench.options.window_or(1800);
-    println!("\nSoak: {total:?} at 3,300 messages a second");
+    println!("\nSoak: {total:?} at {} messages a second", PER_SECOND.iter().sum::<u32>());
     let flow = || Flow::new(bench.bodies.clone(), Some(SECRET));
     let traffic = Traffic { healthy: flow()?, troubled: flow()?, ordered: flow()? };
     let mut relay = Relay::start(bench, &traffic.config(0)).await?;
@@ -96,6 +99,11 @@ pub async fn run(bench: &Bench) -> Result<()> {
         let readings = [memory / 1_000_000, process.descriptors()? as u64, disk / 1_000_000];
         peaks.iter_mut().zip(readings).for_each(|(peak, now)| *peak = now.max(*peak));
 
+        // What a Prometheus and a dashboard would ask meanwhile.
+        let mut client = relay.client().await?;
+        for path in ["/metrics", "/stats", "/destinations", "/deliveries", "/error-groups"] {
+            client.call("GET", path, "", |_| Ok(())).await?;
+        }
         if (step + 1) % MANNERS.len() == 0 {
             redrive(&relay).await?;
         }
@@ -123,9 +131,13 @@ pub async fn run(bench: &Bench) -> Result<()> {
     let counts = traffic.flows().map(Flow::counts);
     let accepted: u64 = counts.iter().map(|counts| counts.accepted).sum();
     let repeated: u64 = counts.iter().map(|counts| counts.repeated).sum();
-    ensure!(accepted > 0, "nothing was accepted");
+    let refused: u64 = counts.iter().map(|counts| counts.refused).sum();
+    for (counts, rate) in counts.iter().zip(PER_SECOND) {
+        let share = counts.accepted as f64 / total.as_secs_f64() / f64::from(rate);
+        ensure!(share > 0.95, "only {share:.2} of one flow was accepted; did its senders fail?");
+    }
     let claim = format!(
-        "{accepted} accepted, none lost or altered and {repeated} repeated, \
+        "{accepted} accepted and {refused} cut off or refused, none lost or altered and {repeated} repeated, \
          through {} kills and {reloads} reloads",
         kills + 1
     );

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::throughput::LEAST_OF_NGINX;
+use crate::bench::Bench;
 use crate::compare::Comparison;
 use crate::flow::Flow;
 use crate::load::Entrance;
@@ -12,7 +13,6 @@ use crate::nginx;
 use crate::relay::{MAIN, Relay, SECRET, route};
 use crate::report::verdict;
 use crate::tls::Sides;
-use crate::trial::Bench;
 
 const NGINX_SPELL: Duration = Duration::from_secs(2);
 

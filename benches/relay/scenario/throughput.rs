@@ -3,10 +3,11 @@
 use anyhow::Result;
 
 use super::interleave;
+use crate::bench::Bench;
 use crate::load::Rate;
+use crate::options::Subject;
 use crate::report::{self, Series, number};
-use crate::subject::Subject;
-use crate::trial::{Bench, Trial};
+use crate::trial::Trial;
 
 pub const LEAST_OF_NGINX: f64 = 0.65;
 const MOST_MEGABYTES: f64 = 64.0;

@@ -2,11 +2,7 @@
 //! keys, so a sorted run writes its filter as a stream.
 
 use super::Key;
-use super::format::scale;
-
-pub const BLOCK: usize = 32;
-/// Twelve bits a key, for about one false hit in 200.
-pub const KEYS_PER_BLOCK: u64 = 21;
+use super::format::{BLOCK, scale};
 
 /// Aligned, so that a test costs one cache line.
 #[derive(Clone, Copy, Default)]

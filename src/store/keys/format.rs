@@ -2,12 +2,16 @@
 
 use bytes::{Buf, BufMut};
 
-use super::{Key, filter};
+use super::Key;
 use crate::model::MessageId;
 
 const MAGIC: &[u8; 8] = b"HOOKKEY\n";
 pub const VERSION: u32 = 1;
 pub const HEADER: usize = 92;
+/// The bytes in one block of the filter.
+pub const BLOCK: usize = 32;
+/// Twelve bits a key, for about one false hit in 200.
+const KEYS_PER_BLOCK: u64 = 21;
 pub const PAGE: usize = 1024;
 pub const ENTRY: usize = 48;
 pub const PAGE_ENTRIES: usize = 21;
@@ -80,7 +84,7 @@ impl Header {
             first,
             last,
             entries: 0,
-            filter_blocks: entries.div_ceil(filter::KEYS_PER_BLOCK).max(1),
+            filter_blocks: entries.div_ceil(KEYS_PER_BLOCK).max(1),
             list_room,
             list_bytes: 0,
             home_pages: entries.div_ceil(PLANNED_PAGE_ENTRIES).max(1),
@@ -94,7 +98,7 @@ impl Header {
     }
 
     pub fn filter_size(&self) -> u64 {
-        self.filter_blocks * filter::BLOCK as u64
+        self.filter_blocks * BLOCK as u64
     }
 
     pub fn lists_offset(&self) -> u64 {

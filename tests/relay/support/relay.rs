@@ -126,6 +126,15 @@ impl Relay {
     }
 
     #[track_caller]
+    /// Has it read a new config, and waits until it has `said` what came of that.
+    pub fn reload(&self, config: &str, said: &str) {
+        let count = || self.process.stderr.text().matches(said).count();
+        let before = count();
+        self.launch.configure(config);
+        self.process.signal(Signal::HUP);
+        wait_until(said, || count() > before);
+    }
+
     pub fn metrics(&self) -> String {
         self.admin("GET", "/metrics").send().expect(200).text()
     }

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use tokio::net::TcpSocket;
 use tokio::time::sleep;
 
+use crate::bench::Bench;
 use crate::flow::Flow;
 use crate::relay::{Relay, SECRET, destination, route};
-use crate::trial::Bench;
 
 /// More than a page, so that both sizes of archive give answers of the same length.
 pub const RARE: usize = 120;

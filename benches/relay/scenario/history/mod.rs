@@ -10,11 +10,11 @@ use serde_json::Value;
 use self::archive::{Archive, RARE};
 use super::all_of;
 use super::throughput::LEAST_OF_NGINX;
+use crate::bench::Bench;
 use crate::process::cpu_time;
 use crate::relay::MAIN;
 use crate::report::{median, verdict};
 use crate::spell::Contender;
-use crate::trial::Bench;
 use crate::wire::Message;
 
 const PAGE: usize = 100;

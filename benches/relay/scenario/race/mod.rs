@@ -10,13 +10,15 @@ use anyhow::{Context, Result};
 
 use self::courses::{Body, COURSES, Course};
 use self::runner::Runner;
+use crate::bench::Bench;
 use crate::bodies::Bodies;
 use crate::report::{median, verdict};
 use crate::tls::{Sides, Tls};
-use crate::trial::Bench;
 
 /// Node compiles its hot code only after a while.
 const BULLMQ_WARM_UP: Duration = Duration::from_secs(3);
+/// The share of a core below which a subject was waiting.
+const BUSY: f64 = 0.9;
 const NAMES: [&str; 3] = ["Hookwal", "nginx", "BullMQ"];
 
 struct Score {
@@ -33,7 +35,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         options.spell()
     );
     print!("{:22}", "");
-    NAMES.iter().for_each(|name| print!("{name:>22}{:7}", ""));
+    NAMES.iter().for_each(|name| print!("{name:>23}{:7}", ""));
     println!();
     let mut verdicts = Vec::new();
     for course in COURSES.iter().filter(|course| options.wants(course.name)) {
@@ -59,7 +61,9 @@ pub async fn run(bench: &Bench) -> Result<()> {
             let ratios = scores[0].rates.iter().zip(rates).map(|(ours, theirs)| ours / theirs);
             let ratio = median(ratios).unwrap_or_default();
             let shown = if subject == NAMES[0] { String::new() } else { format!("×{ratio:.2}") };
-            print!("{rate:9.0}{cpu_micros_each:8.1}{peak_megabytes:5}{shown:>7}");
+            // A ratio to a subject that waited says more of the load, the disk or the receiver.
+            let waited = if rate * cpu_micros_each < BUSY * 1e6 { "*" } else { " " };
+            print!("{rate:9.0}{waited}{cpu_micros_each:8.1}{peak_megabytes:5}{shown:>7}");
             verdicts.extend(least.map(|least| {
                 let claim =
                     format!("{name}: {ratio:.3} times {subject}; the target is {least} or more");
@@ -68,7 +72,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         }
         println!();
     }
-    println!();
+    println!("* It left over a tenth of a core idle.\n");
     verdicts.iter().for_each(|(met, claim)| verdict(*met, claim));
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::courses::{Body, Course, Door, Work};
+use crate::bench::Bench;
 use crate::bodies::Bodies;
 use crate::flow::Flow;
 use crate::load::{Entrance, Rate};
@@ -15,7 +16,6 @@ use crate::receiver::{Expected, Manner};
 use crate::relay::{MAIN, Relay, SECRET, route};
 use crate::spell::spell;
 use crate::tls::{Sides, Tls};
-use crate::trial::Bench;
 use crate::wire::Endpoint;
 use crate::{bullmq, nginx};
 
