@@ -46,6 +46,22 @@ impl Chunk {
         self.free().filter(|entry| !entry.hold.has(Hold::BEHIND))
     }
 
+    /// What `due` and `since` should be.
+    fn earliest(&self) -> (Time, Time) {
+        let (mut due, mut since) = (Time::NEVER, Time::NEVER);
+        for entry in self.free() {
+            // Ids rise with time, and nothing is due before it is accepted.
+            if entry.message.accepted_at() >= due.max(since) {
+                break;
+            }
+            if !entry.hold.has(Hold::BEHIND) {
+                due = due.min(entry.due);
+            }
+            since = since.min(entry.since);
+        }
+        (due, since)
+    }
+
     fn edit(&mut self, key: MessageId, stale: &mut Vec<MessageId>) -> &mut Vec<Entry> {
         if !std::mem::replace(&mut self.stale, true) {
             stale.push(key);
@@ -186,13 +202,7 @@ impl Queue {
     fn reindex(&mut self) {
         while let Some(key) = self.stale.pop() {
             let Some(chunk) = self.chunks.get_mut(&key) else { continue };
-            let (due, since) =
-                chunk.free().fold((Time::NEVER, Time::NEVER), |(due, since), entry| {
-                    (
-                        if entry.hold.has(Hold::BEHIND) { due } else { due.min(entry.due) },
-                        since.min(entry.since),
-                    )
-                });
+            let (due, since) = chunk.earliest();
             rekey(&mut self.by_due, key, &mut chunk.due, due);
             rekey(&mut self.by_since, key, &mut chunk.since, since);
             chunk.stale = false;
@@ -222,13 +232,14 @@ mod tests {
             let (mut queue, mut model) = (Queue::default(), BTreeMap::<MessageId, Entry>::new());
             let mut snapshot = (queue.clone(), model.clone());
             for _ in 0..300 {
-                let id = MessageId::new(random.u64(1..60), 0);
+                let accepted = random.u64(1..60);
+                let id = MessageId::first_at(Time::from_millis(accepted));
                 match random.u8(..10) {
                     0..=3 => {
                         let mut entry = Entry::new(&Accepted { id, ..Accepted::default() });
                         (entry.due, entry.since) = (
-                            Time::from_millis(random.u64(..50)),
-                            Time::from_millis(random.u64(..50)),
+                            Time::from_millis(accepted + random.u64(..8)),
+                            Time::from_millis(accepted + random.u64(..8)),
                         );
                         entry.spent = random.u16(..4);
                         queue.insert(entry);
