@@ -96,6 +96,15 @@ impl Disk for Directory {
 
 struct OsFile(fs::File);
 
+#[cfg(target_os = "linux")]
+impl OsFile {
+    fn advise(&self, offset: u64, len: u64, advice: rustix::fs::Advice) {
+        if let len @ Some(_) = std::num::NonZero::new(len) {
+            let _ = rustix::fs::fadvise(&self.0, offset, len, advice);
+        }
+    }
+}
+
 impl File for OsFile {
     fn size(&self) -> io::Result<u64> {
         Ok(self.0.metadata()?.len())
@@ -132,9 +141,12 @@ impl File for OsFile {
 
     #[cfg(target_os = "linux")]
     fn uncache(&self, offset: u64, len: u64) {
-        if let len @ Some(_) = std::num::NonZero::new(len) {
-            let _ = rustix::fs::fadvise(&self.0, offset, len, rustix::fs::Advice::DontNeed);
-        }
+        self.advise(offset, len, rustix::fs::Advice::DontNeed);
+    }
+
+    #[cfg(target_os = "linux")]
+    fn prefetch(&self, offset: u64, len: u64) {
+        self.advise(offset, len, rustix::fs::Advice::WillNeed);
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -38,6 +38,8 @@ pub trait File: Send + Sync {
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// A hint that these bytes need not stay in memory.
     fn uncache(&self, _offset: u64, _len: u64) {}
+    /// A hint that these bytes will be read soon.
+    fn prefetch(&self, _offset: u64, _len: u64) {}
     fn sync(&self) -> io::Result<()>;
 }
 

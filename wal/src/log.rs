@@ -54,6 +54,25 @@ impl Log {
         file.read_cached(blob.offset.into(), &mut bytes).then(|| unframe(bytes, seed).ok())?
     }
 
+    /// Has the system start on blobs that are about to be read, given in the order of the log.
+    /// Its own read-ahead is no help to a reader that goes backwards.
+    pub fn prefetch(&self, blobs: impl Iterator<Item = BlobRef>) {
+        const RUN: u64 = 256 << 10;
+        let mut blobs = blobs.peekable();
+        while let Some(first) = blobs.next() {
+            let (start, mut end) = (u64::from(first.offset), first.end());
+            let is_near = |next: &BlobRef| {
+                next.segment == first.segment && (start..start + RUN).contains(&next.end())
+            };
+            while let Some(next) = blobs.next_if(is_near) {
+                end = end.max(next.end());
+            }
+            if let Ok(handle) = self.file(first.segment) {
+                handle.file.prefetch(start, RUN.min(end - start));
+            }
+        }
+    }
+
     /// Overwrites each blob, given with its seed, and syncs. Safe to repeat, as after a crash.
     pub fn erase_blobs(&self, blobs: &[(BlobRef, u64)]) -> Result<()> {
         self.check_health()?;

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use rustix::fs::{Advice, fadvise};
 use rustix::process::Signal;
 
 use crate::bench::Bench;
@@ -80,11 +81,23 @@ async fn pull(bench: &Bench, count: usize) -> Result<Duration> {
     }
 }
 
+/// The log of a relay that keeps up is not in the page cache.
+fn uncache(relay: &Relay) -> Result<()> {
+    for entry in relay.process.scratch.path().join("data").read_dir()? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "wal") {
+            fadvise(File::open(path)?, 0, None, Advice::DontNeed)?;
+        }
+    }
+    Ok(())
+}
+
 /// Runs a command in the relay's folder. It must succeed, and print `lines` if they are known.
 fn time(relay: &Relay, command: &mut Command, lines: Option<usize>) -> Result<Duration> {
     let folder = relay.process.scratch.path();
     let printed = folder.join("printed");
     command.current_dir(folder).stdin(Stdio::null()).stdout(File::create(&printed)?);
+    uncache(relay)?;
     let start = Instant::now();
     let (output, elapsed) = (command.output()?, start.elapsed());
     ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));

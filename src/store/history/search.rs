@@ -9,7 +9,7 @@ use rusqlite::{Connection, params_from_iter};
 use super::database::{self, block_key, key};
 use super::{DeliveryRow, Filter, MessageRow};
 use crate::model::{DeliveryId, DestinationId, MessageId, Status, Time};
-use crate::store::{Error, Payload};
+use crate::store::{Error, Payload, codec};
 
 /// If more facets than this match, so much does that reading block after block is quicker.
 const MOST_FACETS: usize = 4096;
@@ -59,6 +59,10 @@ impl Search {
         let (mut page, mut blocks_read, mut bytes_read) = (Page::default(), 0, 0);
         while let Some(first) = blocks.next()? {
             let mut rows = database::block_at(db, first)?.unwrap_or_default().1.rows;
+            if finder.is_some() {
+                let wanted = rows.iter().filter(|row| !self.hits_in(row).is_empty());
+                log.prefetch(wanted.map(|row| codec::blob_ref(row.blob)));
+            }
             if !self.oldest_first {
                 rows.reverse();
             }
