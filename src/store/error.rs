@@ -30,7 +30,7 @@ pub enum Error {
          run `hookwal wal repair`, and delete the originals that it keeps"
     )]
     Unerased,
-    #[error("the history index is being rebuilt")]
+    #[error("the history index is being rebuilt, or is far behind")]
     Indexing,
     #[error("the history index is damaged")]
     IndexDamaged,

@@ -52,6 +52,10 @@ impl Follower {
         Ok(Self { log: log.clone(), segment: scan.segment(), scan, tables })
     }
 
+    pub fn is_blank(&self) -> bool {
+        self.tables.position.mark.sequence == 0
+    }
+
     /// Gives the sequence number of the last batch that is now in the index.
     pub fn step(&mut self) -> Result<u64, Error> {
         self.tables.db.execute_batch("BEGIN")?;

@@ -42,14 +42,16 @@ pub struct History {
     sequence: AtomicU64,
     /// The furthest that it has ever been. An index short of this is being rebuilt.
     reached: AtomicU64,
+    /// The batch that was wanted when the index last began from nothing.
+    rebuilt_at: AtomicU64,
     spoilt: AtomicBool,
 }
 
 impl History {
     pub(super) fn new(path: PathBuf, log: wal::Log, space: Arc<Space>) -> Self {
         space.index.store(database::size(&path, space.segment_size), Relaxed);
-        let (follower, sequence, reached, spoilt) = Default::default();
-        Self { path, log, space, follower, sequence, reached, spoilt }
+        let (follower, sequence, reached, rebuilt_at, spoilt) = Default::default();
+        Self { path, log, space, follower, sequence, reached, rebuilt_at, spoilt }
     }
 
     pub fn sequence(&self) -> u64 {
@@ -64,7 +66,7 @@ impl History {
             let follower =
                 self.follower.try_lock_until(deadline).filter(|_| Instant::now() < deadline);
             let mut follower = follower.ok_or(Error::Indexing)?;
-            match self.step(&mut follower) {
+            match self.step(&mut follower, sequence) {
                 Err(error) if self.notice(&error) && follower.take().is_some() => {}
                 Err(error) => {
                     *follower = None;
@@ -76,7 +78,18 @@ impl History {
         Ok(())
     }
 
-    fn step(&self, slot: &mut Option<Follower>) -> Result<(), Error> {
+    /// As `catch_up`, but waits ten times as long for an index that has only fallen behind in a
+    /// burst. That passes in seconds, where a rebuild takes as long as the log is.
+    pub fn catch_up_to_read(&self, sequence: u64, patience: Duration) -> Result<(), Error> {
+        match self.catch_up(sequence, patience) {
+            Err(Error::Indexing) if self.sequence() >= self.rebuilt_at.load(Relaxed) => {
+                self.catch_up(sequence, 9 * patience)
+            }
+            result => result,
+        }
+    }
+
+    fn step(&self, slot: &mut Option<Follower>, wanted: u64) -> Result<(), Error> {
         if self.spoilt.swap(false, Relaxed) {
             self.sequence.store(0, Relaxed);
             *slot = None;
@@ -85,6 +98,9 @@ impl History {
             Some(follower) => follower,
             None => slot.insert(Follower::open(&self.path, &self.log, self.space.segment_size)?),
         };
+        if follower.is_blank() {
+            self.rebuilt_at.store(wanted, Relaxed);
+        }
         let sequence = follower.step()?;
         self.reached.fetch_max(sequence, Relaxed);
         self.sequence.store(sequence, Relaxed);
@@ -158,6 +174,38 @@ pub(super) fn warm(
         let sequence = follower.step()?;
         if reached.replace(sequence) == Some(sequence) || !go_on() {
             return Ok(());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{Settings, Storage, recover};
+
+    #[test]
+    fn a_reader_waits_longer_for_an_index_that_is_behind_than_for_a_rebuild() {
+        const PATIENCE: Duration = Duration::from_millis(300);
+        let folder = tempfile::tempdir().unwrap();
+        let config = crate::config::Config::load(None, false, |_, _| Ok(())).unwrap();
+        let settings = Settings::new(&config.storage, 1);
+        let mut store = recover(Storage::lock(folder.path()).unwrap(), settings).unwrap();
+        let history = &store.operator.history;
+        history.catch_up(1, Duration::from_secs(60)).unwrap();
+        for is_rebuilding in [false, true] {
+            store.committer.seal().unwrap();
+            let next = history.sequence() + 1;
+            if is_rebuilding {
+                history.rebuilt_at.store(next, Relaxed);
+            }
+            let busy = history.follower.lock();
+            let read = std::thread::scope(|scope| {
+                let reader = scope.spawn(|| history.catch_up_to_read(next, PATIENCE));
+                std::thread::sleep(3 * PATIENCE);
+                drop(busy);
+                reader.join().unwrap()
+            });
+            assert_eq!(matches!(read, Err(Error::Indexing)), is_rebuilding);
         }
     }
 }

@@ -18,7 +18,7 @@ use super::{Draft, Error, History, Host, Payload, Receipts, State};
 use crate::model::{DeliveryId, DestinationId, MessageId, Time};
 use crate::policy::Lane;
 
-/// How long a request waits for the index before it is told that the index is being rebuilt.
+/// How long a request waits for an index that is being rebuilt.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Changes one delivery, and says whether it could.
@@ -49,6 +49,6 @@ impl Operator {
     pub fn catch_up(&self, desk: &mut impl Desk) -> Result<(), Error> {
         // With a full disk, the index just stays with what could be written.
         let _ = desk.append(Vec::new());
-        self.history.catch_up(desk.state(|state| state.mark.sequence), PATIENCE)
+        self.history.catch_up_to_read(desk.state(|state| state.mark.sequence), PATIENCE)
     }
 }
