@@ -58,17 +58,18 @@ impl Search {
         let mut blocks = Candidates::new(self, db)?;
         let (mut page, mut blocks_read, mut bytes_read) = (Page::default(), 0, 0);
         while let Some(first) = blocks.next()? {
-            let mut rows = database::block_at(db, first)?.unwrap_or_default().1.rows;
+            let rows = database::block_at(db, first)?.unwrap_or_default().1.rows;
+            let mut rows: Vec<_> = rows.into_iter().map(|row| (self.hits_in(&row), row)).collect();
             if finder.is_some() {
-                let wanted = rows.iter().filter(|row| !self.hits_in(row).is_empty());
-                log.prefetch(wanted.map(|row| codec::blob_ref(row.blob)));
+                let wanted = rows.iter().filter(|(ids, _)| !ids.is_empty());
+                log.prefetch(wanted.map(|(_, row)| codec::blob_ref(row.blob)));
             }
             if !self.oldest_first {
                 rows.reverse();
             }
             blocks_read += 1;
-            for row in rows {
-                let (message, ids) = (row.id, self.hits_in(&row));
+            for (ids, row) in rows {
+                let message = row.id;
                 let is_found = !ids.is_empty()
                     && finder.as_ref().map_or(Ok(true), |finder| {
                         bytes_read += u64::from(row.blob.len) + BODY_OVERHEAD;
