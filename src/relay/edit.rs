@@ -1,6 +1,8 @@
 //! What all that is made through the API shares: how a request changes a definition, and the
 //! refusals.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 
 use crate::config::Definition;
@@ -34,7 +36,8 @@ impl Edit {
                 if let (Some(Value::Object(old)), Some(Value::Object(new))) =
                     (definition.get_mut("headers"), patch.get("headers"))
                 {
-                    old.retain(|name, _| !new.keys().any(|it| it.eq_ignore_ascii_case(name)));
+                    let given: BTreeSet<_> = new.keys().map(|it| it.to_ascii_lowercase()).collect();
+                    old.retain(|name, _| !given.contains(&name.to_ascii_lowercase()));
                 }
                 merge_patch(&mut definition, patch);
             }
