@@ -12,7 +12,7 @@ use crate::store::Payload;
 
 /// The body to send, or else the reply that makes a dead letter.
 pub fn render(template: &Template, payload: &Payload<'_>) -> Result<Bytes, Reply> {
-    let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
+    let headers: Headers<'_> = &|each| payload.each_header(each);
     let rendered = template.render(&payload.head.subject(headers, payload.body));
     rendered.map(Bytes::from).map_err(|why| Reply {
         cause: Cause::TEMPLATE,
@@ -41,7 +41,7 @@ pub fn redescribe(headers: &mut HeaderMap, verifier: Option<&Verifier>) {
 pub fn judge(success: &Expression, payload: &Payload<'_>, reply: &mut Reply) {
     let Some(status @ 200..=299) = reply.cause.status() else { return };
     let cut_short = reply.detail.take();
-    let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
+    let headers: Headers<'_> = &|each| payload.each_header(each);
     let subject = payload
         .head
         .subject(headers, payload.body)

@@ -61,7 +61,7 @@ pub fn from_stored(
     to: Option<DestinationId>,
 ) -> Option<Draft> {
     let (catalog, stored) = (intake.catalog, payload.head);
-    let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
+    let headers: Headers<'_> = &|each| payload.each_header(each);
     let mut subject = stored.subject(headers, payload.body);
     let labelled = match stored.label_failure {
         Some(_) => labelling::apply(&catalog.source(stored.source)?.labels, &mut subject),

@@ -96,7 +96,7 @@ impl Relay {
     ) -> Vec<Mismatch> {
         let is_routed = |it: &&Payload<'_>| it.head.url.or(it.head.destination).is_none();
         let Some(payload) = payload.filter(is_routed) else { return Vec::new() };
-        let headers: Headers<'_> = &|each| payload.headers().for_each(|(name, it)| each(name, it));
+        let headers: Headers<'_> = &|each| payload.each_header(each);
         let (subject, tenant) = (payload.head.subject(headers, payload.body), payload.head.tenant);
         let catalog = self.catalog();
         let others = || {

@@ -85,6 +85,11 @@ impl<'a> Payload<'a> {
         Some(Self { head, header_lines: &blob[..end], body: &blob[end + 1..] })
     }
 
+    /// The headers as expressions and templates take them.
+    pub fn each_header(&self, each: &mut dyn FnMut(&[u8], &[u8])) {
+        self.headers().for_each(|(name, value)| each(name, value));
+    }
+
     pub fn headers(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
         self.header_lines.split(|&byte| byte == b'\n').filter_map(|line| {
             let colon = line.iter().position(|&byte| byte == b':')?;
